@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import gc
-import multiprocessing
 import signal
-import sys
 from collections import deque
 from collections.abc import Generator, Sequence
 from contextlib import suppress
-from multiprocessing.connection import Connection, wait
+from multiprocessing.connection import Connection, Pipe, wait
 from typing import Any
 
 from mllint.engine.jobs import Checked, Job, Outcome, Performer
+from mllint.engine.processes import FORKS, start_process
 from mllint.engine.results import FixedFile, LintResult
 from mllint.engine.run_rules import failure
 from mllint.engine.settings import SettingsError
@@ -71,13 +70,10 @@ class _Worker:
     job: Job
 
     def __init__(self, share: deque[Job], siblings: list[Connection]) -> None:
-        forks = sys.platform == "linux"
-        context: Any = multiprocessing.get_context("fork" if forks else "spawn")
         self.share = share
-        self.connection, far_end = context.Pipe()
-        inherited = [self.connection, *siblings] if forks else []
-        self._process = context.Process(target=_serve, args=(far_end, inherited), daemon=True)
-        self._process.start()
+        self.connection, far_end = Pipe()
+        inherited = [self.connection, *siblings] if FORKS else []
+        self._process = start_process(_serve, far_end, inherited)
         far_end.close()
 
     def assign(self, shares: list[deque[Job]]) -> None:
