@@ -5,7 +5,8 @@ import subprocess
 import sys
 import tempfile
 import zipfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 DEFAULT_FOLDER = Path(__file__).parent / ".corpus"
@@ -21,24 +22,46 @@ VERSIONS = {
 }
 
 
-def fetch(name: str, folder: Path) -> Path:
-    """The folder that holds the unpacked wheel of `name`, downloaded if it is not there yet."""
-    target = folder / name
+class DownloadError(OSError):
+    pass
+
+
+@contextmanager
+def building(target: Path) -> Iterator[Path]:
+    """A scratch folder that becomes `target` at the end, so interrupted work is never taken for whole."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=target.parent, prefix=".") as holder:
+        scratch = Path(holder, target.name)
+        scratch.mkdir()
+        yield scratch
+        try:
+            scratch.rename(target)
+        except OSError:
+            if not target.is_dir():  # else another run finished first
+                raise
+
+
+def unpack_wheel(requirement: str, target: Path) -> Path:
+    """`target`, holding the unpacked wheel of `name==version`, downloaded if it is not there yet."""
     if target.is_dir():
         return target
-    requirement = f"{name}=={VERSIONS[name]}"
-    folder.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=folder) as scratch:
+    with tempfile.TemporaryDirectory() as wheels, building(target) as scratch:
         # Wheels only: pip would run a source distribution's build script.
-        download = ["download", "--quiet", "--no-deps", "--only-binary=:all:", "--dest", scratch, requirement]
+        download = ["download", "--quiet", "--no-deps", "--only-binary=:all:", "--dest", wheels, "--", requirement]
         if subprocess.run([sys.executable, "-m", "pip", *download]).returncode:
-            sys.exit(f"error: pip could not download {requirement}")
-        [wheel] = Path(scratch).glob("*.whl")
+            raise DownloadError(f"pip could not download {requirement}")
+        [wheel] = Path(wheels).glob("*.whl")
         with zipfile.ZipFile(wheel) as archive:
-            archive.extractall(Path(scratch, name))
-        # Renamed last, so an interrupted download is never taken for a whole one.
-        Path(scratch, name).rename(target)
+            archive.extractall(scratch)
     return target
+
+
+def fetch(name: str, folder: Path) -> Path:
+    """The folder that holds the pinned version of `name`."""
+    try:
+        return unpack_wheel(f"{name}=={VERSIONS[name]}", folder / name)
+    except DownloadError as error:
+        sys.exit(f"error: {error}")
 
 
 def count_lines(files: Iterable[Path]) -> int:
