@@ -7,8 +7,8 @@ from textwrap import dedent, indent
 import pytest
 
 from mllint import lint_paths, lint_source
-from mllint.analysis.calls import dispatch
 from mllint.frameworks import catalogue, jax, numpy, operations, torch
+from mllint.interpreter import dispatch
 from tests.marks import marks_in, missed, unexpected
 
 IMPORTS = """\

@@ -6,14 +6,14 @@ from typing import Any
 
 import libcst as cst
 
-from mllint.analysis.scope import Scope
-from mllint.analysis.syntax import dotted
-from mllint.analysis.tree import Tree
 from mllint.codemods.callers import COMPILERS, Callers, add_parameter, find_callers
 from mllint.codemods.mutation import changed_path
 from mllint.codemods.patch import Patch, make_patch
 from mllint.codemods.variables import assignment_of, read_of
 from mllint.diagnostics import Safety
+from mllint.source.scope import Scope
+from mllint.source.syntax import dotted
+from mllint.source.tree import Tree
 
 _TAKE_PYTHON_VALUES = frozenset({"flax.nnx.jit", "equinox.filter_jit", "tensorflow.function", "torch.compile"})
 _KEEP_SCALARS = _TAKE_PYTHON_VALUES - {"flax.nnx.jit"}

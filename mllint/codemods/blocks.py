@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 import libcst as cst
 
-from mllint.analysis.tree import Tree
 from mllint.codemods import text
 from mllint.codemods.patch import Change, in_order
+from mllint.source.tree import Tree
 
 _CELL_MARK = re.compile(r"#\s*(%%|In\[|COMMAND -)")
 

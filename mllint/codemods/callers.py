@@ -7,15 +7,15 @@ from typing import Any, NamedTuple
 
 import libcst as cst
 
-from mllint.analysis.scope import Scope
-from mllint.analysis.syntax import parameters, walk
-from mllint.analysis.tree import Tree
 from mllint.codemods import text
 from mllint.codemods.expressions import insert_argument, insert_item_after
 from mllint.codemods.imports import qualified
 from mllint.codemods.patch import Change
 from mllint.codemods.variables import name_assigned
 from mllint.engine.edits import positions
+from mllint.source.scope import Scope
+from mllint.source.syntax import parameters, walk
+from mllint.source.tree import Tree
 
 COMPILERS = frozenset(
     {"jax.jit", "jax.pmap", "jax.checkpoint", "jax.remat", "flax.nnx.jit", "equinox.filter_jit", "tensorflow.function"}

@@ -6,8 +6,8 @@ from typing import Any
 
 import libcst as cst
 
-from mllint.analysis.tree import Tree
 from mllint.codemods.variables import Read, read_of, self_reads
+from mllint.source.tree import Tree
 
 
 def class_of(tree: Tree, method: cst.CSTNode) -> Any:

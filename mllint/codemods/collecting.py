@@ -6,8 +6,6 @@ from typing import Any
 
 import libcst as cst
 
-from mllint.analysis.syntax import LOOPS, dotted, parameters, root, walk
-from mllint.analysis.tree import Tree
 from mllint.codemods import blocks, text
 from mllint.codemods.callers import add_parameter, find_callers
 from mllint.codemods.classes import class_of, family, instance_reads, subclasses
@@ -30,6 +28,8 @@ from mllint.codemods.variables import (
     running_scope,
 )
 from mllint.diagnostics import Safety
+from mllint.source.syntax import LOOPS, dotted, parameters, root, walk
+from mllint.source.tree import Tree
 
 
 def collect_once(

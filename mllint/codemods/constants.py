@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import libcst as cst
 
-from mllint.analysis.syntax import walk
-from mllint.analysis.tree import Tree
 from mllint.codemods import text
 from mllint.codemods.blocks import comment_after
 from mllint.codemods.imports import qualified, spell
 from mllint.codemods.patch import Change, Patch, make_patch
 from mllint.codemods.variables import assignment_of, loops_around, read_of
 from mllint.diagnostics import Safety
+from mllint.source.syntax import walk
+from mllint.source.tree import Tree
 
 _QUALIFIERS = frozenset({"Final", "ClassVar", "TypeAlias"})
 _TYPE_MAKERS = frozenset({"TypeVar", "ParamSpec", "NewType", "NamedTuple", "TypedDict", "namedtuple"})

@@ -8,8 +8,6 @@ from typing import Any, NamedTuple
 
 import libcst as cst
 
-from mllint.analysis.syntax import dotted, walk
-from mllint.analysis.tree import Tree
 from mllint.codemods import blocks, text
 from mllint.codemods.classes import attribute_of, class_of, family, instance_reads, lineage, members, subclasses
 from mllint.codemods.imports import qualified
@@ -17,6 +15,8 @@ from mllint.codemods.mutation import changed_path, reachable_functions
 from mllint.codemods.patch import Change
 from mllint.codemods.purity import evaluated
 from mllint.codemods.variables import always_reaches, self_name, self_reads
+from mllint.source.syntax import dotted, walk
+from mllint.source.tree import Tree
 
 _GENERATED = re.compile(
     r"dataclass|^attrs?\.|^pydantic\.|^equinox\.|^enum\.|^flax\.(linen|struct)\.|\b(NamedTuple|TypedDict|TrainState)$"

@@ -6,8 +6,6 @@ from typing import Any
 
 import libcst as cst
 
-from mllint.analysis.syntax import label, root, walk
-from mllint.analysis.tree import Tree
 from mllint.codemods import text
 from mllint.codemods.patch import Change, Patch, apply, make_patch
 from mllint.codemods.precedence import needs_parentheses
@@ -15,6 +13,8 @@ from mllint.codemods.templates import Filled, Part, are_visible, fill
 from mllint.codemods.variables import is_store
 from mllint.diagnostics import Safety
 from mllint.engine.edits import positions
+from mllint.source.syntax import label, root, walk
+from mllint.source.tree import Tree
 
 
 def rewrite(

@@ -8,13 +8,13 @@ from typing import Any
 
 import libcst as cst
 
-from mllint.analysis.scope import Scope
-from mllint.analysis.syntax import dotted
-from mllint.analysis.tree import Tree
 from mllint.codemods import text
 from mllint.codemods.blocks import is_docstring, top_of
 from mllint.codemods.names import candidates, means_something_globally, variable_names
 from mllint.codemods.patch import Change, Import
+from mllint.source.scope import Scope
+from mllint.source.syntax import dotted
+from mllint.source.tree import Tree
 
 _CUSTOMARY_ALIASES = {"jax.numpy": "jnp", "numpy": "np", "tensorflow": "tf", "equinox": "eqx"}
 _IMPORTED_BY_NAME = frozenset({"typing"})

@@ -8,8 +8,6 @@ from typing import Any
 
 import libcst as cst
 
-from mllint.analysis.syntax import dotted, walk
-from mllint.analysis.tree import Tree
 from mllint.codemods import text
 from mllint.codemods.cargo import renaming
 from mllint.codemods.classes import attribute_of, family, lineage, members
@@ -20,6 +18,8 @@ from mllint.codemods.mutation import captured_reads, changed_path, is_settled
 from mllint.codemods.names import new_variable
 from mllint.codemods.patch import Change
 from mllint.codemods.variables import Read, free_reads, method_of_self, self_name
+from mllint.source.syntax import dotted, walk
+from mllint.source.tree import Tree
 
 _TRAINABLE = re.compile(r"\b(Parameter|Param|Variable|TrainVar|StateVar|add_weight)$|\.(nn|nnx|layers)\.[A-Z]")
 _FIXED_FACTS = re.compile(r"shape|size|ndim|dim|numel|dtype|units|(in|out|num)_\w+|\w+_(dim|size)")

@@ -7,8 +7,6 @@ from typing import Any
 
 import libcst as cst
 
-from mllint.analysis.syntax import dotted, walk
-from mllint.analysis.tree import Tree
 from mllint.codemods.classes import attribute_of, class_of, family, instance_reads, members
 from mllint.codemods.variables import (
     Read,
@@ -20,6 +18,8 @@ from mllint.codemods.variables import (
     method_of_self,
     self_reads,
 )
+from mllint.source.syntax import dotted, walk
+from mllint.source.tree import Tree
 
 Path = tuple[str, ...]
 

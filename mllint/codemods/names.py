@@ -9,8 +9,8 @@ from collections.abc import Container, Hashable, Iterator
 from itertools import count
 from weakref import WeakKeyDictionary
 
-from mllint.analysis.syntax import dotted
-from mllint.analysis.tree import Tree
+from mllint.source.syntax import dotted
+from mllint.source.tree import Tree
 
 BUILTINS = frozenset(vars(builtins))
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import libcst as cst
 
-from mllint.analysis.tree import Tree
 from mllint.codemods.text import LINE_END
+from mllint.source.tree import Tree
 
 (_BARE, _LAMBDA, _TERNARY, _OR, _AND, _NOT, _COMPARISON, _BIT_OR, _BIT_XOR, _BIT_AND) = range(10)
 (_SHIFT, _SUM, _PRODUCT, _SIGN, _POWER, _AWAIT, _ATOM) = range(10, 17)

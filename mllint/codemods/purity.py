@@ -7,11 +7,11 @@ from typing import Any
 
 import libcst as cst
 
-from mllint.analysis.scope import COMPREHENSIONS
-from mllint.analysis.syntax import LOOPS, children, root, walk
-from mllint.analysis.tree import Tree
 from mllint.codemods.imports import qualified
 from mllint.codemods.variables import is_import, read_of
+from mllint.source.scope import COMPREHENSIONS
+from mllint.source.syntax import LOOPS, children, root, walk
+from mllint.source.tree import Tree
 
 _TRANSFORM_PACKAGES = ("jax.", "flax.", "equinox.", "objax.", "torch.", "functorch.", "tensorflow.", "numba.")
 _TRANSFORMS = frozenset(

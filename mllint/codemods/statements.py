@@ -6,13 +6,13 @@ from typing import Any
 
 import libcst as cst
 
-from mllint.analysis.syntax import label, walk
-from mllint.analysis.tree import Tree
 from mllint.codemods import blocks, text
 from mllint.codemods.patch import Patch, make_patch
 from mllint.codemods.templates import Part, are_visible, fill
 from mllint.codemods.variables import Read, free_reads, is_store, read_of
 from mllint.diagnostics import Safety
+from mllint.source.syntax import label, walk
+from mllint.source.tree import Tree
 
 _EXITS = (cst.Return, cst.Raise, cst.Break, cst.Continue)
 

@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 import libcst as cst
 
-from mllint.analysis.tree import Tree
 from mllint.codemods.imports import spell
 from mllint.codemods.names import BUILTINS
 from mllint.codemods.patch import Import
 from mllint.codemods.precedence import breaks_outside_brackets, needs_parentheses
 from mllint.codemods.text import excerpt
 from mllint.codemods.variables import free_reads
+from mllint.source.tree import Tree
 
 Part = cst.CSTNode | str
 

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 
 import libcst as cst
 
-from mllint.analysis.syntax import walk
-from mllint.analysis.tree import Tree
 from mllint.codemods.patch import Change, apply
 from mllint.engine.edits import positions
+from mllint.source.syntax import walk
+from mllint.source.tree import Tree
 
 LINE_END = re.compile(r"\r\n|\r|\n")
 _INDENT = re.compile(r"(?:[ \t]*\f)*([ \t]*)")

@@ -8,8 +8,6 @@ from typing import Any
 
 import libcst as cst
 
-from mllint.analysis.syntax import dotted, parameters, walk
-from mllint.analysis.tree import Tree
 from mllint.codemods import blocks, purity, text
 from mllint.codemods.cargo import gather, moved_code, target_of
 from mllint.codemods.classes import attribute_of, family, instance_reads, members
@@ -21,6 +19,8 @@ from mllint.codemods.patch import Change, Patch, make_patch
 from mllint.codemods.templates import fill
 from mllint.codemods.variables import loops_around, method_of_self, running_scope, self_name
 from mllint.diagnostics import Safety
+from mllint.source.syntax import dotted, parameters, walk
+from mllint.source.tree import Tree
 
 _PROPERTIES = frozenset({"property", "cached_property", "lazy_property"})
 _STRAIGHT_LINE = (cst.Assign, cst.AnnAssign, cst.AugAssign, cst.Expr, cst.Pass)

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import libcst as cst
 
-from mllint.analysis.syntax import walk
-from mllint.analysis.tree import Tree
 from mllint.codemods import blocks, purity
 from mllint.codemods.cargo import Cargo, load, renaming, unload
 from mllint.codemods.mutation import captured_reads, is_settled, reachable_functions, writes_to
@@ -14,6 +12,8 @@ from mllint.codemods.patch import Patch, make_patch
 from mllint.codemods.templates import fill
 from mllint.codemods.variables import Read, always_reaches, free_reads, running_scope
 from mllint.diagnostics import Safety
+from mllint.source.syntax import walk
+from mllint.source.tree import Tree
 
 
 def hoist_to_module(

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import libcst as cst
 
-from mllint.analysis.scope import COMPREHENSIONS, Scope
-from mllint.analysis.syntax import LOOPS, parameters, walk
-from mllint.analysis.tree import Tree
 from mllint.codemods.blocks import block_of, statement_in, statements_in
+from mllint.source.scope import COMPREHENSIONS, Scope
+from mllint.source.syntax import LOOPS, parameters, walk
+from mllint.source.tree import Tree
 
 _PATTERNS = (cst.Element, cst.StarredElement, cst.Tuple, cst.List)
 _BINDERS = (cst.AssignTarget, cst.AnnAssign, cst.AugAssign, cst.For, cst.CompFor, cst.NamedExpr, cst.Del)

@@ -8,14 +8,15 @@ from typing import NamedTuple
 
 import libcst as cst
 
-from mllint.analysis.context import Site
-from mllint.analysis.module import Module
-from mllint.analysis.project import Imports, Project
-from mllint.analysis.questions import purpose
 from mllint.diagnostics import Diagnostic, Related, Severity
+from mllint.domain.context import Site
 from mllint.engine import edits
 from mllint.engine.finding import Finding
 from mllint.engine.rule import Rule
+from mllint.engine.verdict import Verdict, decide
+from mllint.queries import purpose
+from mllint.queries.module import Module
+from mllint.source.project import Imports, Project
 
 
 class CheckResult(NamedTuple):
@@ -60,6 +61,9 @@ def _reportable(module: Module, rule: Rule, findings: Iterable[Finding]) -> list
     kept: list[Finding] = []
     seen: set[object] = set()
     for found in findings:
+        if decide(module, rule, found) is not Verdict.FINDING:
+            continue
+        found = replace(found, related=found.path)
         finding = found if module.owns(found.at) else _at_caller(module, found)
         if finding is None or (rule.severity is not Severity.ERROR and purpose.is_test(finding.at)):
             continue
@@ -101,7 +105,7 @@ def _related(site: Site, message: str) -> Related:
 def _diagnostic(module: Module, rule: Rule, finding: Finding) -> Diagnostic:
     span = edits.positions(module.tree).span(_anchor(finding.at))
     related = tuple(_related(site, message) for site, message in finding.related if site.node is not finding.at.node)
-    fix = edits.to_fix(finding.fix, module.tree)
+    fix = edits.to_fix(finding.fix() if callable(finding.fix) else finding.fix, module.tree)
     heading = (rule.code, rule.name, rule.severity, finding.message, finding.help)
     return Diagnostic(*heading, module.tree.path, *span, related=related, fix=fix)
 

@@ -12,7 +12,7 @@ from mllint.diagnostics import Edit, Fix
 from mllint.source.positions import Positions
 
 if TYPE_CHECKING:
-    from mllint.analysis.tree import Tree
+    from mllint.source.tree import Tree
 
 _POSITIONS: WeakKeyDictionary[Tree, Positions] = WeakKeyDictionary()
 _WHOLE_LINES = (cst.SimpleStatementLine, cst.Decorator)

@@ -24,9 +24,9 @@ from mllint.source.sources import SourceLines, Sources, sources_of_cells, source
 from mllint.source.stack import with_deep_stack
 
 if TYPE_CHECKING:
-    from mllint.analysis.project import Project
     from mllint.engine.baseline import Baseline
     from mllint.engine.fixing import Settled, Splice
+    from mllint.source.project import Project
 
 
 class Linter:
@@ -178,8 +178,8 @@ class Linter:
 
     def _analyse(self, document: Document, path: str, suppressions: Suppressions) -> tuple[LintResult, bool]:
         """The findings that no comment suppresses, and whether every import that mattered was read."""
-        from mllint.analysis.project import Project
         from mllint.engine.check import check_code
+        from mllint.source.project import Project
 
         if self._project is None:
             self._project = Project(self.locator)

@@ -34,6 +34,8 @@ def find_rule(code_or_name: str) -> Rule | None:
 
 def _load_pack(target: str) -> list[Rule]:
     module, _, attribute = target.partition(":")
+    if module != "mllint_rules":
+        import_module("mllint.compat")  # it restores attributes that have been renamed
     try:
         return list(_rules_in(reduce(getattr, attribute.split(".") if attribute else [], import_module(module))))
     except Exception as error:

@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, NamedTuple
 from mllint.diagnostics import Severity
 
 if TYPE_CHECKING:
-    from mllint.analysis.module import Module
     from mllint.engine.finding import Finding
+    from mllint.queries.module import Module
 
 Check = Callable[["Module"], Iterable["Finding"]]
+Excuse = Callable[["Module", "Finding"], bool]
 
 
 class Rule(NamedTuple):
@@ -23,14 +24,25 @@ class Rule(NamedTuple):
     check: Check
     default: bool = True
     yields_to: tuple[str, ...] = ()
+    unless: tuple[Excuse, ...] = ()
+    preview: bool = False
 
 
 def rule(
-    code: str, name: str, severity: Severity, *, default: bool = True, yields_to: tuple[str, ...] = ()
+    code: str,
+    name: str,
+    severity: Severity,
+    *,
+    default: bool = True,
+    yields_to: tuple[str, ...] = (),
+    unless: tuple[Excuse, ...] = (),
+    preview: bool = False,
 ) -> Callable[[Check], Rule]:
-    """Declare a rule. `default=False` makes it opt-in.
+    """Declare a rule. `default=False` makes it opt-in; `preview=True` keeps it for `--preview`.
 
     `yields_to` lists codes that describe the same mistake better: where one of them reports the same statement, or a
     finding with the same `subject`, this rule's finding is dropped.
+
+    `unless` lists reasons, each for a kind of code, why a finding that is right does not matter.
     """
-    return lambda check: Rule(code, name, severity, check.__doc__ or "", check, default, yields_to)
+    return lambda check: Rule(code, name, severity, check.__doc__ or "", check, default, yields_to, unless, preview)

@@ -35,7 +35,7 @@ def is_enabled(rule: Rule, settings: Settings, path: str) -> bool:
     if any(closest(rules) >= 0 and covers(pattern, path) for pattern, rules in settings.per_file_ignores):
         return False
     # A file that could not be checked must not look clean just because `select` is narrow.
-    by_default = rule.code in FAILURE_CODES or (rule.default and settings.select is None)
+    by_default = rule.code in FAILURE_CODES or (rule.default and not rule.preview and settings.select is None)
     selected = max(closest((settings.select or ()) + settings.extend_select), _BY_DEFAULT if by_default else _NO_MATCH)
     ignored = closest(settings.ignore + settings.extend_ignore)
     return selected > ignored or requested >= max(ignored, 0)

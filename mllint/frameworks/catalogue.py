@@ -1,7 +1,7 @@
 """The libraries' tables merged, for lookup by qualified name."""
 
+from mllint.domain.kinds import Kind, Role, words
 from mllint.frameworks import jax, numpy, operations, python, tensorflow, torch
-from mllint.frameworks.kinds import Kind, Role, words
 
 KNOWN_PACKAGES = words(
     "torch torchvision lightning pytorch_lightning jax flax equinox optax objax haiku tensorflow keras numba "

@@ -1,6 +1,6 @@
 """JAX, with Flax, Equinox, Optax, Objax and Haiku; and Numba, which traces in the same way."""
 
-from mllint.frameworks.kinds import Kind, Loss, Rebuild, Role, Transform, named, words
+from mllint.domain.kinds import Kind, Loss, Rebuild, Role, Transform, named, words
 
 X64 = "jax_enable_x64"
 ALIASES = {

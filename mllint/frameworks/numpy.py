@@ -1,6 +1,6 @@
 """NumPy, pandas and scikit-learn, which is where float64 comes from."""
 
-from mllint.frameworks.kinds import Kind, Role, named, words
+from mllint.domain.kinds import Kind, Role, named, words
 
 NAMESPACES = dict.fromkeys(
     ("numpy", "numpy.random", "numpy.linalg", "numpy.fft", "numpy.add", "numpy.subtract", "scipy.special"), "numpy"

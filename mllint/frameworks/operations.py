@@ -2,7 +2,7 @@
 
 from enum import Enum, auto
 
-from mllint.frameworks.kinds import words
+from mllint.domain.kinds import words
 
 
 class Effect(Enum):

@@ -1,6 +1,6 @@
 """Python itself and its standard library."""
 
-from mllint.frameworks.kinds import Kind, Role, named, words
+from mllint.domain.kinds import Kind, Role, named, words
 
 ALIASES = {"typing_extensions": "typing"}
 KINDS = {

@@ -1,6 +1,6 @@
 """TensorFlow and Keras."""
 
-from mllint.frameworks.kinds import Kind, Loss, Rebuild, Role, Transform, named, words
+from mllint.domain.kinds import Kind, Loss, Rebuild, Role, Transform, named, words
 
 VARIABLE = "tensorflow.Variable"
 ALIASES = {

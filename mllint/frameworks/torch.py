@@ -1,6 +1,6 @@
 """PyTorch and Lightning."""
 
-from mllint.frameworks.kinds import Kind, Loss, Rebuild, Role, Transform, named, words
+from mllint.domain.kinds import Kind, Loss, Rebuild, Role, Transform, named, words
 
 MODULE = "torch.nn.Module"
 PRETRAINED_EMBEDDING = "torch.nn.Embedding.from_pretrained"

@@ -1,6 +1,7 @@
 from collections.abc import Iterator
 
-from mllint.api import Call, Finding, Module, Severity, codemods, rule, snapshots
+from mllint.api import Call, Finding, Module, Severity, codemods, rule
+from mllint.queries import snapshots
 
 
 @rule("MLL307", "aliased-best-state", Severity.ERROR)

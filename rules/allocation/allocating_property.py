@@ -1,6 +1,7 @@
 from collections.abc import Iterator
 
-from mllint.api import Finding, Module, Severity, flow, properties, rule
+from mllint.api import Finding, Module, Severity, flow, rule
+from mllint.queries import properties
 
 from . import _moving
 

@@ -1,6 +1,7 @@
 from collections.abc import Iterator
 
-from mllint.api import Finding, Module, Severity, accumulation, codemods, rule, syntax
+from mllint.api import Finding, Module, Severity, codemods, rule, syntax
+from mllint.queries import accumulation
 
 
 @rule("MLL306", "graph-accumulation", Severity.WARNING)

@@ -1,6 +1,7 @@
 from collections.abc import Iterator
 
-from mllint.api import Finding, Module, Severity, codemods, ownership, purpose, rule
+from mllint.api import Finding, Module, Severity, codemods, rule
+from mllint.queries import ownership, purpose
 
 
 @rule("MLL303", "layer-in-forward", Severity.ERROR)

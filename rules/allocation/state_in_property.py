@@ -1,6 +1,7 @@
 from collections.abc import Iterator
 
-from mllint.api import Finding, Module, Severity, properties, rule
+from mllint.api import Finding, Module, Severity, rule
+from mllint.queries import properties
 
 from . import _moving
 

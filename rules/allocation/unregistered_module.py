@@ -2,7 +2,8 @@ from collections.abc import Iterator
 
 import libcst as cst
 
-from mllint.api import Finding, Module, Role, Severity, codemods, flow, registration, rule
+from mllint.api import Finding, Module, Role, Severity, codemods, flow, rule
+from mllint.queries import registration
 
 
 @rule("MLL304", "unregistered-module", Severity.ERROR)

@@ -1,6 +1,7 @@
 """The fix and the wording that the float64 rules share."""
 
-from mllint.api import Module, Patch, Safety, Site, codemods, precision, syntax
+from mllint.api import Module, Op, Patch, Safety, Site, codemods, syntax
+from mllint.queries import precision
 
 _CASTS = {
     "torch": "{0}.float()",
@@ -25,6 +26,6 @@ def name(mismatch: precision.Mismatch) -> str:
 
 def trail(mismatch: precision.Mismatch) -> list[tuple[Site, str]]:
     origin = mismatch.origin
-    is_batch = origin.op == "collate"
+    is_batch = origin.op is Op.COLLATE
     reason = "the loader batches Python floats as float64" if is_batch else f"`{origin.label}` is float64"
     return [(origin, reason), (mismatch.clash, "it meets float32 here")]

@@ -1,6 +1,7 @@
 from collections.abc import Iterator
 
-from mllint.api import Finding, Module, Role, Safety, Severity, precision, rule
+from mllint.api import Finding, Module, Role, Safety, Severity, rule
+from mllint.queries import precision
 
 from . import _casting
 

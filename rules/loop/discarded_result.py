@@ -2,7 +2,8 @@ from collections.abc import Iterator
 
 import libcst as cst
 
-from mllint.api import Finding, Module, Severity, codemods, discards, rule
+from mllint.api import Finding, Module, Severity, codemods, rule
+from mllint.queries import discards
 
 
 @rule("MLL606", "discarded-result", Severity.ERROR)

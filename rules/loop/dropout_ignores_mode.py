@@ -2,7 +2,9 @@ from collections.abc import Iterator
 
 import libcst as cst
 
-from mllint.api import Call, Finding, Module, Patch, Role, Severity, codemods, ownership, purpose, rule, torch
+from mllint.api import Call, Finding, Module, Op, Patch, Role, Severity, codemods, rule
+from mllint.frameworks import torch
+from mllint.queries import ownership, purpose
 
 
 @rule("MLL605", "dropout-ignores-mode", Severity.ERROR)
@@ -65,7 +67,7 @@ def _is_always_on(call: Call) -> bool:
     if rate is not None and any(option.constant == 0 for option in rate.options):
         return False
     if is_attention:  # only a fixed rate: one that was passed in or computed may follow the mode
-        return rate is not None and type(call.node_of(rate)) in (cst.Attribute, cst.Float) and rate.op != "join"
+        return rate is not None and type(call.node_of(rate)) in (cst.Attribute, cst.Float) and rate.op is not Op.JOIN
     return call.argument(2, "training") is None and not call.has_unknown_arguments
 
 

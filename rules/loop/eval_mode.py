@@ -2,7 +2,8 @@ from collections.abc import Iterator
 
 import libcst as cst
 
-from mllint.api import Finding, Module, Severity, codemods, modes, rule
+from mllint.api import Finding, Module, Severity, codemods, rule
+from mllint.queries import modes
 
 
 @rule("MLL604", "eval-mode", Severity.ERROR)

@@ -1,6 +1,7 @@
 from collections.abc import Iterator
 
-from mllint.api import Finding, Module, Severity, codemods, flow, keras_loops, rule
+from mllint.api import Finding, Module, Severity, codemods, flow, rule
+from mllint.queries import keras_loops
 
 
 @rule("MLL608", "ignored-regularizer", Severity.ERROR)

@@ -1,6 +1,7 @@
 from collections.abc import Iterator
 
-from mllint.api import Finding, Module, Severity, codemods, rule, steps
+from mllint.api import Finding, Module, Severity, codemods, rule
+from mllint.queries import steps
 
 
 @rule("MLL601", "missing-zero-grad", Severity.ERROR)

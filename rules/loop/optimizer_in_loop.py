@@ -1,6 +1,7 @@
 from collections.abc import Iterator
 
-from mllint.api import Finding, Module, Severity, codemods, restarts, rule
+from mllint.api import Finding, Module, Severity, codemods, rule
+from mllint.queries import restarts
 
 
 @rule("MLL603", "optimizer-in-loop", Severity.ERROR)

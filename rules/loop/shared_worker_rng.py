@@ -1,6 +1,7 @@
 from collections.abc import Iterator
 
-from mllint.api import Finding, Module, Severity, rule, workers
+from mllint.api import Finding, Module, Severity, rule
+from mllint.queries import workers
 
 
 @rule("MLL607", "shared-worker-rng", Severity.ERROR)

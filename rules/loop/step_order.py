@@ -1,6 +1,7 @@
 from collections.abc import Iterator
 
-from mllint.api import Finding, Module, Patch, Severity, clipping, codemods, rule, steps
+from mllint.api import Finding, Module, Patch, Severity, codemods, rule
+from mllint.queries import clipping, steps
 
 
 @rule("MLL602", "step-order", Severity.ERROR)

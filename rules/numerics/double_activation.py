@@ -1,6 +1,7 @@
 from collections.abc import Iterator
 
-from mllint.api import Finding, Module, Severity, outputs, purpose, rule
+from mllint.api import Finding, Module, Severity, rule
+from mllint.queries import outputs, purpose
 
 
 @rule("MLL701", "double-activation", Severity.ERROR)

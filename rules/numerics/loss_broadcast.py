@@ -1,6 +1,7 @@
 from collections.abc import Iterator
 
-from mllint.api import Finding, Module, Severity, broadcasts, codemods, rule
+from mllint.api import Finding, Module, Severity, codemods, rule
+from mllint.queries import broadcasts
 
 
 @rule("MLL703", "loss-broadcast", Severity.ERROR)

@@ -2,7 +2,8 @@ from collections.abc import Iterator
 
 import libcst as cst
 
-from mllint.api import Finding, Module, Patch, Safety, Severity, Value, codemods, purpose, rule, tracers
+from mllint.api import Finding, Module, Patch, Safety, Severity, Value, codemods, rule
+from mllint.queries import purpose, tracers
 
 
 @rule("MLL704", "nan-gradient", Severity.WARNING)

@@ -2,7 +2,8 @@ from collections.abc import Iterator
 
 import libcst as cst
 
-from mllint.api import Finding, Module, Patch, Severity, Value, codemods, outputs, rule, syntax
+from mllint.api import Finding, Module, Patch, Severity, Value, codemods, rule, syntax
+from mllint.queries import outputs
 
 
 @rule("MLL702", "unstable-log-softmax", Severity.WARNING)

@@ -1,6 +1,7 @@
 from collections.abc import Iterator
 
-from mllint.api import Finding, Module, Severity, closures, codemods, rule
+from mllint.api import Finding, Module, Severity, codemods, rule
+from mllint.queries import closures
 
 
 @rule("MLL103", "closed-over-params", Severity.ERROR)

@@ -2,7 +2,8 @@ from collections.abc import Iterator
 
 import libcst as cst
 
-from mllint.api import Container, Finding, Module, Patch, Severity, Value, codemods, gradients, purpose, rule, terms
+from mllint.api import Container, Finding, Module, Op, Patch, Severity, Value, codemods, rule
+from mllint.queries import gradients, purpose, terms
 
 
 @rule("MLL102", "detached-loss", Severity.ERROR)
@@ -66,7 +67,7 @@ def _reconnect(cut: Value) -> Patch | None:
         return None
     if (receiver := cut.call.receiver_node) is not None and cut.call.method:
         templates = {"state_dict": "dict({it}.named_parameters())", "get_weights": "{it}.weights"}
-        is_numpy_next = cut.op == "numpy" and cut.inputs[0].library != "tf"
+        is_numpy_next = cut.op is Op.NUMPY and cut.inputs[0].library != "tf"
         template = templates.get(cut.op, "{it}")
         return None if is_numpy_next else codemods.rewrite(tree, node, template, title=title, it=receiver)
     if not node.args:

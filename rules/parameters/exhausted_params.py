@@ -1,6 +1,7 @@
 from collections.abc import Iterator
 
-from mllint.api import Finding, Module, Severity, codemods, iterators, rule
+from mllint.api import Finding, Module, Severity, codemods, rule
+from mllint.queries import iterators
 
 
 @rule("MLL104", "exhausted-params", Severity.ERROR)

@@ -1,6 +1,7 @@
 from collections.abc import Iterator
 
-from mllint.api import Finding, Module, Severity, codemods, collection, purpose, rule
+from mllint.api import Finding, Module, Severity, codemods, rule
+from mllint.queries import collection, purpose
 
 
 @rule("MLL101", "params-in-loss", Severity.NOTE, yields_to=("MLL102", "MLL103", "MLL104"))

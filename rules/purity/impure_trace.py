@@ -1,6 +1,7 @@
 from collections.abc import Iterator
 
-from mllint.api import Finding, Module, Severity, Site, Transformed, purity, rule
+from mllint.api import Finding, Module, Severity, Site, Transformed, rule
+from mllint.queries import purity
 
 
 @rule("MLL505", "impure-trace", Severity.ERROR)

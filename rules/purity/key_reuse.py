@@ -1,6 +1,7 @@
 from collections.abc import Iterator
 
-from mllint.api import Finding, Module, Severity, keys, rule
+from mllint.api import Finding, Module, Severity, rule
+from mllint.queries import keys
 
 
 @rule("MLL507", "key-reuse", Severity.ERROR)

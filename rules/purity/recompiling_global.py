@@ -1,6 +1,7 @@
 from collections.abc import Iterator
 
-from mllint.api import Container, Finding, Module, Severity, guards, rule
+from mllint.api import Container, Finding, Module, Severity, rule
+from mllint.queries import guards
 
 
 @rule("MLL504", "recompiling-global", Severity.WARNING)

@@ -1,6 +1,7 @@
 from collections.abc import Iterator
 
-from mllint.api import Finding, Module, Severity, rule, staleness
+from mllint.api import Finding, Module, Severity, rule
+from mllint.queries import staleness
 
 
 @rule("MLL502", "stale-attribute", Severity.ERROR, yields_to=("MLL505", "MLL103"))

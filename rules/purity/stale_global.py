@@ -2,7 +2,8 @@ from collections.abc import Iterator
 
 import libcst as cst
 
-from mllint.api import Finding, Module, Severity, codemods, rule, staleness
+from mllint.api import Finding, Module, Severity, codemods, rule
+from mllint.queries import staleness
 
 
 @rule("MLL501", "stale-global", Severity.ERROR, yields_to=("MLL505", "MLL103"))

@@ -2,7 +2,8 @@ from collections.abc import Iterator
 
 import libcst as cst
 
-from mllint.api import Finding, Module, Severity, codemods, rule, shared_state
+from mllint.api import Finding, Module, Severity, codemods, rule
+from mllint.queries import shared_state
 
 
 @rule("MLL508", "unmarked-constant", Severity.NOTE, default=False, yields_to=("MLL501", "MLL503"))

@@ -2,7 +2,8 @@
 
 import libcst as cst
 
-from mllint.api import Module, Patch, Safety, Transformed, caches, codemods, rebuilding, syntax
+from mllint.api import Module, Patch, Safety, Transformed, codemods, syntax
+from mllint.queries import caches, rebuilding
 
 
 def hoist(module: Module, rebuilt: rebuilding.Rebuilt) -> Patch | None:

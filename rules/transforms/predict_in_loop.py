@@ -1,6 +1,7 @@
 from collections.abc import Iterator
 
-from mllint.api import Finding, Module, Severity, codemods, keras_loops, rule
+from mllint.api import Finding, Module, Severity, codemods, rule
+from mllint.queries import keras_loops
 
 
 @rule("MLL208", "predict-in-loop", Severity.WARNING)

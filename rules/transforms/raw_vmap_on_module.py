@@ -1,6 +1,7 @@
 from collections.abc import Iterator
 
-from mllint.api import Finding, Module, Severity, rebuilding, rule
+from mllint.api import Finding, Module, Severity, rule
+from mllint.queries import rebuilding
 
 
 @rule("MLL206", "raw-vmap-on-module", Severity.NOTE)

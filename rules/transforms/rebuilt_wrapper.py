@@ -1,6 +1,8 @@
 from collections.abc import Iterator
 
-from mllint.api import Finding, Module, Severity, jax, rebuilding, rule
+from mllint.api import Finding, Module, Severity, rule
+from mllint.frameworks import jax
+from mllint.queries import rebuilding
 
 from . import _hoisting
 

@@ -1,6 +1,7 @@
 from collections.abc import Iterator
 
-from mllint.api import Finding, Module, Severity, caches, purpose, rebuilding, rule
+from mllint.api import Finding, Module, Severity, rule
+from mllint.queries import caches, purpose, rebuilding
 
 from . import _hoisting
 

@@ -1,6 +1,7 @@
 from collections.abc import Iterator
 
-from mllint.api import Finding, Module, Severity, optimizers, rule
+from mllint.api import Finding, Module, Severity, rule
+from mllint.queries import optimizers
 
 
 @rule("MLL207", "update-outside-jit", Severity.NOTE)

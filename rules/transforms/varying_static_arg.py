@@ -1,6 +1,7 @@
 from collections.abc import Iterator
 
-from mllint.api import Finding, Module, Severity, codemods, rule, statics, syntax
+from mllint.api import Finding, Module, Severity, codemods, rule, syntax
+from mllint.queries import statics
 
 
 @rule("MLL204", "varying-static-arg", Severity.WARNING)

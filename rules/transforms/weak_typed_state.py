@@ -2,7 +2,8 @@ from collections.abc import Iterator
 
 import libcst as cst
 
-from mllint.api import Finding, Module, Patch, Severity, Site, codemods, rule, syntax, weak_types
+from mllint.api import Finding, Module, Patch, Severity, Site, codemods, rule, syntax
+from mllint.queries import weak_types
 
 
 @rule("MLL205", "weak-typed-state", Severity.WARNING)

@@ -5,10 +5,10 @@ import textwrap
 import libcst as cst
 import pytest
 
-from mllint.analysis.syntax import code, walk
-from mllint.analysis.tree import Tree
 from mllint.codemods.patch import Change, apply
 from mllint.engine.edits import positions, to_fix
+from mllint.source.syntax import code, walk
+from mllint.source.tree import Tree
 
 LAYOUTS = {"plain": ("    ", "\n"), "tabs-crlf": ("\t", "\r\n"), "narrow-cr": ("  ", "\r")}
 

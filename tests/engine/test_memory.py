@@ -3,8 +3,8 @@
 import gc
 import weakref
 
-from mllint.analysis.tree import Tree
 from mllint.source.parsing import parse
+from mllint.source.tree import Tree
 
 NESTED = "class Net:\n    def forward(self, rows):\n        return [lambda: row for row in rows]\n"
 

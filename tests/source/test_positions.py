@@ -7,10 +7,10 @@ import libcst as cst
 import pytest
 from libcst.metadata import MetadataWrapper, PositionProvider
 
-from mllint.analysis.syntax import walk
-from mllint.analysis.tree import Tree
 from mllint.engine.edits import logical_lines, positions
 from mllint.source.positions import Positions, Span
+from mllint.source.syntax import walk
+from mllint.source.tree import Tree
 
 PROGRAM = '''\
 #!/usr/bin/env python

@@ -1,1 +1,0 @@
-"""What the code means: tree index, scopes, values, calls and project imports."""

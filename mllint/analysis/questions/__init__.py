@@ -1,1 +1,0 @@
-"""Questions that rules ask about a module's values and events."""

@@ -1,0 +1,74 @@
+"""What `mllint.api` exported in 0.1.0 and has moved since. It loads only when a rule pack asks for such a name."""
+
+from functools import cache
+from importlib import import_module
+from types import ModuleType
+from typing import Any
+
+from mllint.domain.context import Context
+from mllint.domain.values import Value
+
+# Where the names of each released namespace are now. The first module that has a name gives it, so a module here in
+# `compat`, which adapts a function whose form has changed, goes first.
+_HOMES = {
+    "accumulation": ("mllint.queries.accumulation",),
+    "broadcasts": ("mllint.queries.broadcasts",),
+    "caches": ("mllint.queries.caches",),
+    "clipping": ("mllint.queries.clipping",),
+    "closures": ("mllint.queries.closures",),
+    "collection": ("mllint.queries.collection",),
+    "discards": ("mllint.queries.discards",),
+    "gradients": ("mllint.queries.gradients",),
+    "guards": ("mllint.queries.guards",),
+    "iterators": ("mllint.queries.iterators",),
+    "keras_loops": ("mllint.queries.keras_loops",),
+    "keys": ("mllint.queries.keys",),
+    "modes": ("mllint.queries.modes",),
+    "optimizers": ("mllint.queries.optimizers",),
+    "outputs": ("mllint.queries.outputs",),
+    "ownership": ("mllint.queries.ownership",),
+    "precision": ("mllint.queries.precision",),
+    "properties": ("mllint.queries.properties",),
+    "purity": ("mllint.queries.purity",),
+    "purpose": ("mllint.queries.purpose",),
+    "rebuilding": ("mllint.queries.rebuilding",),
+    "registration": ("mllint.queries.registration",),
+    "restarts": ("mllint.queries.restarts",),
+    "shared_state": ("mllint.queries.shared_state",),
+    "snapshots": ("mllint.queries.snapshots",),
+    "staleness": ("mllint.queries.staleness",),
+    "statics": ("mllint.queries.statics",),
+    "steps": ("mllint.queries.steps",),
+    "terms": ("mllint.queries.terms",),
+    "tracers": ("mllint.queries.tracers",),
+    "weak_types": ("mllint.queries.weak_types",),
+    "workers": ("mllint.queries.workers",),
+    "jax": ("mllint.frameworks.jax",),
+    "numpy": ("mllint.frameworks.numpy",),
+    "tensorflow": ("mllint.frameworks.tensorflow",),
+    "torch": ("mllint.frameworks.torch",),
+}
+_RENAMED_ATTRIBUTES: dict[type, dict[str, str]] = {
+    Value: {"usual": "default_constant"},
+    Context: {"managed": "in_unknown_manager"},
+}
+
+
+@cache
+def released(name: str) -> ModuleType:
+    """A namespace of `mllint.api`, with the names that it had."""
+    if name not in _HOMES:
+        raise AttributeError(f"module 'mllint.api' has no attribute {name!r}")
+    namespace = ModuleType(f"mllint.api.{name}")
+    for home in reversed(_HOMES[name]):
+        vars(namespace).update((key, value) for key, value in vars(import_module(home)).items() if key[0] != "_")
+    return namespace
+
+
+def _alias(name: str) -> Any:
+    return property(lambda holder: getattr(holder, name))
+
+
+for _cls, _names in _RENAMED_ATTRIBUTES.items():
+    for _old, _new in _names.items():
+        setattr(_cls, _old, _alias(_new))

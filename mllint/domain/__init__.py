@@ -1,0 +1,1 @@
+"""What the analysis knows: values, facts, conditions and events. It imports nothing above it."""

@@ -1,0 +1,233 @@
+"""Where and when something happens: the calls, loops, branches and transforms around it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, Protocol
+
+import libcst as cst
+
+from mllint.source import syntax
+
+if TYPE_CHECKING:
+    from mllint.domain.events import Call
+    from mllint.domain.values import Function, Transformed, Value
+    from mllint.source.scope import Scope
+    from mllint.source.tree import Tree
+
+
+class Frame:
+    """The variables of one run of a scope."""
+
+    lazy_context: Context | None = None
+    """Set on imported modules and on class bodies, whose names are evaluated one by one when first read."""
+
+    def __init__(
+        self, scope: Scope, tree: Tree, parent: Frame | None, activation: Activation | None, time: int
+    ) -> None:
+        self.scope, self.tree, self.parent, self.activation, self.time = scope, tree, parent, activation, time
+        self.variables: dict[Any, Value] = {}
+
+    def owner(self, name: str) -> Frame | None:
+        """The frame that holds the variable which `name` means here."""
+        frame: Frame | None = self
+        wants_module = False
+        while frame is not None:
+            if name in frame.scope.bindings and not (wants_module and frame.parent):
+                return frame
+            wants_module = wants_module or frame.scope.declared.get(name, False)
+            frame = frame.parent
+        return None
+
+
+class Guard:
+    """One arm of a branch."""
+
+    leaves: Loop | Activation | None = None
+    """What the arm ends, by `break` or `return`."""
+
+    def __init__(self, subject: object, arm: object, test: cst.CSTNode, case: tuple[object, Any] | None = None) -> None:
+        self.subject, self.arm, self.test = subject, arm, test
+        self.case = case
+        """When the arm is taken on `x == constant`: the identity of `x`, and the constant."""
+
+    def agrees(self, other: Guard) -> bool:
+        return (self.subject is other.subject and self.arm == other.arm) or (
+            bool(self.case) and self.case == other.case
+        )
+
+    def excludes(self, other: Guard) -> bool:
+        if self.case and other.case and self.case[0] == other.case[0]:
+            return bool(self.case[1] != other.case[1])
+        return self.subject is other.subject and self.arm != other.arm
+
+
+class Context:
+    """Immutable once in use, and shared by everything that happens under the same conditions."""
+
+    __slots__ = (
+        "activation",
+        "entry",
+        "frame",
+        "guards",
+        "in_unknown_manager",
+        "loops",
+        "no_grad",
+        "tape",
+        "trace",
+        "transforms",
+    )
+
+    def __init__(self, frame: Frame, entry: int = 0) -> None:
+        self.frame = frame
+        self.entry = entry
+        """Which independent run this is: the module's body, or a function that nothing in the file calls."""
+        self.activation: Activation | None = None
+        self.loops: tuple[Loop, ...] = ()
+        self.guards: tuple[Guard, ...] = ()
+        self.transforms: tuple[Application, ...] = ()
+        self.trace: Application | None = None
+        """The outermost of `transforms` that runs its function once and replays the record."""
+        self.tape: Value | None = None
+        self.no_grad = False
+        self.in_unknown_manager = False
+        """Inside a context manager or decorator of the project's own, which may switch modes."""
+
+    def copy(self) -> Context:
+        new = Context.__new__(Context)
+        new.frame, new.entry, new.activation, new.loops = self.frame, self.entry, self.activation, self.loops
+        new.guards, new.transforms, new.trace, new.tape = self.guards, self.transforms, self.trace, self.tape
+        new.no_grad, new.in_unknown_manager = self.no_grad, self.in_unknown_manager
+        return new
+
+
+class Clock(Protocol):
+    """The present of a run."""
+
+    context: Context
+    time: int
+
+
+class Site:
+    """A node, as reached on one path through the program."""
+
+    node: cst.CSTNode
+    context: Context
+    time: int
+
+    @property
+    def tree(self) -> Tree:
+        return self.context.frame.tree
+
+    @property
+    def label(self) -> str:
+        """The code here, short enough for a message."""
+        return syntax.label(self.node)
+
+    @property
+    def activation(self) -> Activation | None:
+        return self.context.activation
+
+    @property
+    def loops(self) -> list[Loop]:
+        """The loops that repeat this, here and in its callers, outermost first."""
+        exits = [guard.leaves for guard in self.context.guards if guard.leaves is not None]
+        return [
+            loop for loop in self.context.loops if loop.repeats and loop not in exits and loop.activation not in exits
+        ]
+
+    @property
+    def local_loops(self) -> list[Loop]:
+        """Those of `loops` that are written in the same function."""
+        return [loop for loop in self.loops if loop.is_written and loop.activation is self.activation]
+
+    def stack(self) -> Iterator[Activation]:
+        """The functions that are running, innermost first."""
+        activation = self.context.activation
+        while activation is not None:
+            yield activation
+            activation = activation.call.context.activation
+
+    def excludes(self, other: Site) -> bool:
+        """Whether the two lie on different arms of one branch."""
+        return any(mine.excludes(theirs) for mine in self.context.guards for theirs in other.context.guards)
+
+    def precedes(self, other: Site) -> bool:
+        """Whether some path reaches this and then `other`, without going round a loop."""
+        if self.time >= other.time or self.context.entry != other.context.entry or self.excludes(other):
+            return False
+        exits = (guard.leaves for guard in self.context.guards if guard not in other.context.guards)
+        return not any(scope is not None and other.is_within(scope) for scope in exits)
+
+    def accompanies(self, other: Site) -> bool:
+        """Whether every path through `other` also takes the branches that lead here."""
+        return all(any(mine.agrees(theirs) for theirs in other.context.guards) for mine in self.context.guards)
+
+    def is_within(self, scope: Loop | Activation) -> bool:
+        return scope in self.context.loops if isinstance(scope, Loop) else scope in self.stack()
+
+    def shared_loops(self, other: Site) -> list[Loop]:
+        return [loop for loop in self.loops if loop in other.context.loops]
+
+
+class Place(Site):
+    """Another node in the same circumstances as a site."""
+
+    def __init__(self, node: cst.CSTNode, site: Site) -> None:
+        self.node, self.context, self.time = node, site.context, site.time
+
+
+class Loop(Site):
+    """A `for`, `while` or comprehension, or a library call that runs a function many times."""
+
+    def __init__(self, node: cst.CSTNode, context: Context, time: int, iterable: Value | None) -> None:
+        self.node, self.context, self.time, self.iterable = node, context, time, iterable
+        self.end = time
+        self.repeats = True
+        """False when no path reaches a second iteration."""
+        self.continued = False
+        self.is_written = type(node) is not cst.Call
+        self.is_python = self.is_written
+        """Whether it repeats in Python, as `map` does and `lax.scan` does not."""
+        self.breaks: list[Guard] = []
+
+
+class Activation:
+    """One run of a function that the analysis followed."""
+
+    def __init__(self, function: Function, call: Call) -> None:
+        self.function, self.call = function, call
+        self.arguments: dict[str, Value] = {}
+        self.returned: list[tuple[Value, Site]] = []
+        self.yielded: list[Value] = []
+        self.result: Value | None = None
+        self.start = self.end = call.time
+
+    @property
+    def name(self) -> str:
+        return self.function.name
+
+    @property
+    def receiver(self) -> Value | None:
+        """`self`, in a method."""
+        if self.function.owner is None or self.function.binding == "static":
+            return None
+        return next(iter(self.arguments.values()), None)
+
+    @property
+    def is_entry(self) -> bool:
+        """Whether the analysis made this call up, because nothing in the file does."""
+        return self.call.synthetic
+
+
+class Application:
+    """One call of a transformed function."""
+
+    def __init__(self, transformed: Transformed, call: Call) -> None:
+        self.transformed, self.call = transformed, call
+        self.transform = transformed.transform
+        self.tracked: list[Value] = []
+        """The arguments that the transform sees afresh on each call."""
+        self.differentiated: list[int] = []
+        self.result: Value | None = None
+        self.start = self.end = call.time

@@ -1,0 +1,162 @@
+"""Attributes of modules, classes, instances and unknown objects."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import libcst as cst
+
+from mllint.domain.events import Read, Write
+from mllint.domain.kinds import Role
+from mllint.domain.ops import Op
+from mllint.domain.values import (
+    Bound,
+    Class,
+    Container,
+    External,
+    Function,
+    Instance,
+    Partial,
+    ProjectModule,
+    Transformed,
+    Value,
+    underlying_function,
+)
+from mllint.frameworks import jax, torch
+from mllint.interpreter import classes, dispatch, hints, modules, names
+from mllint.interpreter.calls import fields
+from mllint.interpreter.joins import join
+
+if TYPE_CHECKING:
+    from mllint.interpreter.run import Run
+
+
+def read(run: Run, owner: Value, name: str, node: cst.CSTNode) -> Value:
+    if type(owner) is External:
+        return (owner.members and owner.members.get(name)) or modules.external(run, f"{owner.name}.{name}")
+    if type(owner) is ProjectModule:
+        return _from_module(run, owner, name, node)
+    value = (owner.members and owner.members.get(name)) or _lookup(run, owner, name, node)
+    if run.context.transforms and type(node) is cst.Attribute:
+        run.record.reads.append(Read(run, node, owner, name, value))
+    return value
+
+
+def _from_module(run: Run, module: ProjectModule, name: str, node: cst.CSTNode) -> Value:
+    value = modules.member(run, module, name) or _unknown(run, module, name, node)
+    frame = run.frames.get(module.path)
+    if (
+        frame is not None
+        and run.context.activation
+        and not isinstance(value, External | Function | Class | ProjectModule)
+    ):
+        run.record.reads.append(Read(run, node, frame, name, value))
+    return value
+
+
+def _lookup(run: Run, owner: Value, name: str, node: cst.CSTNode) -> Value:
+    if type(owner) is Instance:
+        if owner.cls is not None:
+            if name == "__class__":
+                return owner.cls
+            if (member := classes.member(run, owner.cls.lineage, name)) is not None:
+                return bind(run, member, owner, node)
+    elif type(owner) is Class:
+        if (member := classes.member(run, owner.lineage, name)) is not None:
+            return bind(run, member, owner, node)
+        if name == "load_from_checkpoint" and owner.derives_from(torch.LIGHTNING_MODULE):
+            return Value(run, node, Op.CHECKPOINT_LOADER, (owner,))
+        if owner.library_bases:
+            return modules.external(run, f"{owner.library_bases[0].name}.{name}")
+    elif type(owner) is Transformed:
+        if owner.function.role is Role.MODEL:
+            return read(run, owner.function, name, node)
+    elif type(owner) is Container and name in owner.fields and len(owner.items or ()) == len(owner.fields):
+        return owner.contents()[owner.fields.index(name)]
+    elif owner.op is Op.SUPER:
+        return classes.inherited(run, owner, name, node)
+    elif owner.op is Op.JOIN:
+        if all(type(option) is External or _defines(run, option, name) for option in owner.inputs):
+            return join(run, [read(run, option, name, node) for option in owner.inputs])
+    elif owner.op is Op.ARGUMENT:
+        stored = (owner.unwrapped.members or {}).get(name)
+        if stored is not None and stored.op is not Op.ATTRIBUTE:
+            return stored
+    return _unknown(run, owner, name, node)
+
+
+def _defines(run: Run, value: Value, name: str) -> bool:
+    if type(value) is not Instance or value.cls is None:
+        return False
+    return name in (value.members or ()) or classes.member(run, value.cls.lineage, name) is not None
+
+
+def _unknown(run: Run, owner: Value, name: str, node: cst.CSTNode) -> Value:
+    value = Value(run, node, Op.ATTRIBUTE, (owner,))
+    value.key = name
+    if type(owner) is Instance and owner.cls is not None:
+        hints.describe_field(run, value, owner.cls, name)
+    fields.describe(run, value, owner, name)
+    if value.op is Op.ATTRIBUTE:
+        if owner.members is None:
+            owner.members = {}
+        owner.members[name] = value
+    return value
+
+
+def bind(run: Run, member: Value, owner: Value, node: cst.CSTNode) -> Value:
+    """What a class's member is when reached through an instance or the class."""
+    if type(member) is not Function and type(member) is not Transformed and type(member) is not Partial:
+        return member
+    function = underlying_function(member)
+    if (
+        function is None
+        or function.binding == "static"
+        or (type(member) is Partial and member.op is not Op.PARTIALMETHOD)
+    ):
+        return member
+    if function.binding == "class":
+        owner = owner.cls if type(owner) is Instance and owner.cls else owner
+    elif type(owner) is Class:
+        return member
+    bound = Bound(run, node, Op.BOUND, (owner,))
+    bound.function, bound.receiver = member, owner
+    if function.binding != "property":
+        return bound
+    value = dispatch.invoke(run, node, bound, [])
+    if function.cached:
+        if owner.members is None:
+            owner.members = {}
+        owner.members[function.name] = value
+    return value
+
+
+def method(run: Run, instance: Value, name: str, node: cst.CSTNode) -> Value | None:
+    """The instance's bound method, if a first-party class defines it."""
+    if type(instance) is not Instance or instance.cls is None:
+        return None
+    member = classes.member(run, instance.cls.lineage, name)
+    return None if member is None else bind(run, member, instance, node)
+
+
+def write(run: Run, owner: Value, name: str, value: Value, node: cst.CSTNode) -> None:
+    if type(owner) is ProjectModule and (frame := modules.frame_of(run, owner)) is not None:
+        modules.member(run, owner, name)
+        names.bind_in(run, frame, name, node, value)
+        return
+    if type(owner) is Transformed and owner.function.role is Role.MODEL:
+        owner = owner.function
+    if owner.members is None:
+        owner.members = {}
+    event = Write(run, node, owner, name, value)
+    event.kind, event.previous = "attribute", owner.members.get(name)
+    run.record.writes.append(event)
+    if owner.name == "jax.config" and name == jax.X64:
+        run.jax_x64 = value.constant is True
+    if name == "requires_grad" and owner.is_array and value.constant is True:
+        owner.role = Role.PARAMETER
+    if value.constant is None:  # a placeholder for what a subclass or a later call sets
+        value = Value(run, node, Op.ATTRIBUTE, (owner,))
+        value.key, value.constant = name, None
+    if not owner.is_array:
+        run.store(owner.members, name, value, owner.holder.time)

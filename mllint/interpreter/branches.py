@@ -1,0 +1,101 @@
+"""Conditions: deciding the ones that a caller fixed, and running and merging the arms of the rest."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from enum import IntEnum
+from typing import TYPE_CHECKING
+
+import libcst as cst
+
+from mllint.domain.context import Context, Guard
+from mllint.domain.events import Use
+from mllint.domain.ops import Op
+from mllint.interpreter.joins import join
+
+if TYPE_CHECKING:
+    from mllint.domain.values import Value
+    from mllint.interpreter.run import Changes, Run
+
+
+class Exit(IntEnum):
+    """How a block ends. Of several arms' exits, the lowest is the block's."""
+
+    NONE = 0
+    CONTINUE = 1
+    BREAK = 2
+    RETURN = 3
+    RAISE = 4
+
+
+Arm = tuple[Guard, Callable[[], Exit]]
+
+
+def test(run: Run, node: cst.CSTNode, value: Value) -> bool | None:
+    """Note that `value` is used as a condition, and decide it if it is a literal."""
+    if run.context.transforms:
+        run.record.tests.append(Use(run, node, value))
+    return bool(value.constant) if value.is_literal else None
+
+
+def guards_for(node: cst.CSTNode, value: Value) -> tuple[Guard, Guard]:
+    """The guards of the true and the false arm. `if x` and a later `if not x` get the same subject."""
+    arm = True
+    while value.op is Op.NOT:
+        value, arm = value.inputs[0], not arm
+    case = None
+    if value.op is Op.COMPARE and value.name == "==" and value.inputs[1].is_constant and arm:
+        case = (value.inputs[0].identity, value.inputs[1].constant)
+    return Guard(value, arm, node, case), Guard(value, not arm, node)
+
+
+def guarded(context: Context, guard: Guard) -> Context:
+    inner = context.copy()
+    inner.guards = (*context.guards, guard)
+    return inner
+
+
+def alternatives(run: Run, arms: Sequence[Arm]) -> Exit:
+    """Run each arm from the same state, and go on with the join of the states that they leave."""
+    outer = run.context
+    outcomes: list[tuple[Exit, Changes, Context]] = []
+    for guard, body in arms:
+        run.context = guarded(outer, guard)
+        mark = run.begin_arm()
+        exit_ = body()
+        if exit_ is Exit.RETURN:
+            guard.leaves = outer.activation
+        elif exit_ is Exit.BREAK and outer.loops:
+            guard.leaves = outer.loops[-1]
+            outer.loops[-1].breaks.append(guard)
+        outcomes.append((exit_, run.end_arm(mark), run.context))
+    run.context = outer
+
+    surviving = [outcome for outcome in outcomes if outcome[0] is not Exit.RAISE]
+    continuing = [outcome for outcome in surviving if outcome[0] is Exit.NONE]
+    local_variables = outer.frame.variables
+    written = {slot: change for _, changes, _ in surviving for slot, change in changes.items()}
+    for slot, (table, key, last) in written.items():
+        # An arm that left the block no longer affects its variables, but its other writes stay.
+        relevant = continuing if continuing and table is local_variables else surviving
+        values = [changes[slot][2] if slot in changes else table.get(key) for _, changes, _ in relevant]
+        run.store(table, key, join(run, [value for value in values if value is not None] or [last]), -1)
+
+    if len(continuing) == 1 and len(surviving) > 1:
+        run.context = continuing[0][2]  # what follows an early exit runs only on the other arm
+    return min(exit_ for exit_, _, _ in outcomes)
+
+
+def choice(run: Run, options: Sequence[tuple[Guard, Callable[[], Value]]]) -> Value:
+    """The same for the arms of an expression."""
+    results: list[Value] = []
+
+    def arm(evaluate: Callable[[], Value]) -> Callable[[], Exit]:
+        def body() -> Exit:
+            results.append(evaluate())
+            return Exit.NONE
+
+        return body
+
+    alternatives(run, [(guard, arm(evaluate)) for guard, evaluate in options])
+    return join(run, results)

@@ -1,0 +1,191 @@
+"""Defining first-party functions, and following calls into them."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import libcst as cst
+
+from mllint.domain.context import Activation, Frame
+from mllint.domain.events import Call, Event
+from mllint.domain.ops import Op
+from mllint.domain.values import Class, External, Function, Instance, Partial, Transformed, Value
+from mllint.frameworks import catalogue, python, torch
+from mllint.interpreter import containers, dispatch, expressions, hints, names, statements
+from mllint.interpreter.branches import Exit
+from mllint.interpreter.calls import tracing
+from mllint.interpreter.joins import join
+from mllint.source import syntax
+
+if TYPE_CHECKING:
+    from mllint.interpreter.run import Run
+
+# A function is followed again only until it has cost this many statements, which keeps the analysis linear in the
+# size of the file. A call that is not followed is opaque, and opaque means silence.
+_OWN_BUDGET = 400
+_IMPORTED_BUDGET = 60
+_DEEPEST_CALL = 24
+_DEEPEST_IMPORTED_CALL = 6
+_DEEPEST_IMPORTED_CALL_FROM_ENTRY = 3
+"""With unknown arguments there is less to learn from the depths of other files."""
+
+
+def define(run: Run, node: cst.FunctionDef | cst.Lambda) -> Value:
+    function = Function(run, node, Op.FUNCTION)
+    frame = run.context.frame
+    function.closure = frame.parent if frame.scope.is_class and frame.parent else frame
+    function.owner = run.class_of_frame.get(frame)
+    function.name = node.name.value if type(node) is cst.FunctionDef else "<lambda>"
+    if frame.tree is run.tree:
+        run.functions.append(function)
+    value: Value = function
+    for decorator in reversed(node.decorators if type(node) is cst.FunctionDef else ()):
+        value = _decorate(run, function, value, decorator)
+    return value
+
+
+def _decorate(run: Run, function: Function, value: Value, node: cst.Decorator) -> Value:
+    """Only a transform replaces the function; any other decorator is taken to call it."""
+    expression = node.decorator
+    written = syntax.dotted(expression.func if type(expression) is cst.Call else expression) or ""
+    if written.endswith((".setter", ".deleter")):
+        function.binding, function.decorators = "setter", (*function.decorators, written)
+        return function.context.frame.variables.get(function.name, value)
+    decorator = expressions.evaluate(run, expression)
+    name = decorator.name if type(decorator) is External else (decorator.call and decorator.call.name) or written
+    function.decorators = (*function.decorators, name)
+    last = name.rpartition(".")[2].lower()
+    function.cached |= any(word in f"{last} {written.lower()}" for word in python.CACHING_WORDS)
+    function.no_grad |= name in torch.GRADIENT_OFF
+    if name in python.BINDINGS or last.endswith("property"):
+        function.binding = python.BINDINGS.get(name, "property")
+    elif type(decorator) is Partial or name in catalogue.TRANSFORMS or type(decorator) is Function:
+        result = dispatch.invoke(run, node, decorator, [value])
+        if type(result) is Transformed:
+            return result
+        function.wrapped |= type(decorator) is Function and result is not value
+    elif type(decorator) is Class or type(decorator) is Instance:
+        function.wrapped |= type(decorator) is Class or decorator.cls is not None  # type: ignore[union-attr]
+    return value
+
+
+def _affordable(run: Run, function: Function) -> bool:
+    key = id(function.node)
+    if key in run.running or len(run.running) >= _DEEPEST_CALL:
+        return False
+    if function.closure.tree is run.tree:
+        return run.spent.get(key, 0) < _OWN_BUDGET
+    deepest = _DEEPEST_IMPORTED_CALL_FROM_ENTRY if run.context.entry else _DEEPEST_IMPORTED_CALL
+    return run.spent.get(key, 0) < _IMPORTED_BUDGET and run.foreign_depth < deepest
+
+
+def follow(run: Run, call: Call, function: Function) -> Value:
+    if not (call.synthetic and id(function.node) not in run.running) and not _affordable(run, function):
+        return dispatch.opaque(run, call)
+    node, tree, outer, key = function.node, function.closure.tree, run.context, id(function.node)
+    activation = call.followed = Activation(function, call)
+    run.record.activations.append(activation)
+    inner = run.context = outer.copy()
+    inner.activation = activation
+    frame = inner.frame = Frame(tree.scopes[key], tree, function.closure, activation, run.time)
+    inner.no_grad |= function.no_grad
+    inner.in_unknown_manager |= function.wrapped
+    if function.cached:
+        inner.loops = ()
+    _bind_arguments(run, call, function, frame)
+    activation.arguments = dict(frame.variables)
+
+    is_foreign, steps = tree is not run.tree, run.steps
+    run.running.append(key)
+    run.foreign_depth += is_foreign
+    run.spent.setdefault(key, 0)
+    exit_ = Exit.RETURN
+    if not isinstance(node.body, cst.BaseSuite):
+        run.steps += 1
+        activation.returned.append((expressions.evaluate(run, node.body), Event(run, node.body)))
+    else:
+        exit_ = statements.block(run, node.body.body)
+    run.foreign_depth -= is_foreign
+    run.running.pop()
+    run.spent[key] += run.steps - steps
+    run.context, activation.end = outer, run.time
+    activation.result = _result(run, activation, frame, exit_)
+    return activation.result
+
+
+def _result(run: Run, activation: Activation, frame: Frame, exit_: Exit) -> Value:
+    call = activation.call
+    if frame.scope.yields:
+        return containers.of(run, call.node, "iterable", join(run, activation.yielded) if activation.yielded else None)
+    if activation.returned:
+        value = join(run, [value for value, _ in activation.returned])
+        value.is_literal = False
+        return value
+    if exit_ is Exit.RAISE or (activation.function.owner and _is_empty(activation.function)):
+        return dispatch.opaque(run, call)  # abstract, or a hook for subclasses to fill
+    return Value(run, call.node, Op.NOTHING)
+
+
+def _is_empty(function: Function) -> bool:
+    """Whether the body is only a docstring, `pass` or `...`."""
+    lines = getattr(function.node.body, "body", ())
+    small = [part for line in lines for part in (line.body if type(line) is cst.SimpleStatementLine else [line])]
+    constants = (cst.SimpleString, cst.Ellipsis)
+    return all(type(s) is cst.Pass or (type(s) is cst.Expr and isinstance(s.value, constants)) for s in small)
+
+
+def _bind_arguments(run: Run, call: Call, function: Function, frame: Frame) -> None:
+    signature, variables = function.node.params, frame.variables
+    positional = syntax.parameters(function.node)
+    for parameter, value in zip(positional, call.args, strict=False):
+        variables[parameter.name.value] = value
+    keywords = dict(call.kwargs)
+    for parameter in (*positional[len(call.args) :], *signature.kwonly_params):
+        name = parameter.name.value
+        if name in keywords:
+            variables[name] = keywords.pop(name)
+        elif parameter.default is None or call.has_unknown_arguments:
+            variables[name] = _unknown_argument(run, parameter, function, call)
+        else:
+            variables[name] = _default(run, parameter.default, function)
+    for parameter in (*positional, *signature.kwonly_params):
+        value = variables[parameter.name.value]
+        if parameter.annotation and value.library is None and type(value) is Value and value.op in _UNDESCRIBED:
+            hints.describe(run, value, parameter.annotation.annotation, function.closure)
+
+    rest = Value(run, function.node, Op.PARAMETER) if call.has_unknown_arguments else None
+    if type(signature.star_arg) is cst.Param:
+        extra = containers.make(run, signature.star_arg, "tuple", call.args[len(positional) :])
+        if rest is not None:
+            extra.items, extra.element = None, join(run, [*call.args[len(positional) :], rest])
+        variables[signature.star_arg.name.value] = extra
+    if signature.star_kwarg is not None:
+        variables[signature.star_kwarg.name.value] = containers.make_dict(run, signature.star_kwarg, keywords)
+        variables[signature.star_kwarg.name.value].element = rest
+
+
+_UNDESCRIBED = frozenset({Op.PARAMETER, Op.CALL, Op.ELEMENT})
+
+
+def _unknown_argument(run: Run, parameter: cst.Param, function: Function, call: Call) -> Value:
+    if type(parameter.default) is cst.Name and parameter.default.value[0].isupper():
+        default = _default(run, parameter.default, function)
+        if type(default) is Class:  # callers who pass another class pass one of the same sort
+            return default
+    value = hints.parameter(run, parameter, function.closure)
+    if type(value) is Value:
+        # Callers may pass anything, but it is made outside this call's loops and branches.
+        value.inputs = call.spread
+        if call.traced_by is not None and parameter.default is None:
+            position = next((i for i, p in enumerate(syntax.parameters(function.node)) if p is parameter), None)
+            return tracing.unseen_argument(run, call, value, position, parameter.name.value)
+    return value
+
+
+def _default(run: Run, node: cst.BaseExpression, function: Function) -> Value:
+    if type(node) is cst.Name and node.value == "None":
+        return names.literal(run, node, None)
+    inner, run.context = run.context, function.context
+    value = expressions.evaluate(run, node)
+    run.context = inner
+    return value

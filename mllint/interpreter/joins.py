@@ -1,0 +1,80 @@
+"""One value for what several paths may give."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from mllint.domain.ops import Op
+from mllint.domain.values import Container, External, Instance, Value
+
+if TYPE_CHECKING:
+    from mllint.interpreter.run import Run
+
+_MOST_OPTIONS = 8
+
+
+def join(run: Run, values: Sequence[Value], depth: int = 0) -> Value:
+    """None is left out: code that goes on to use the value is on a path where it has one."""
+    first = values[0]
+    if len(values) == 1:
+        return first
+    options = list(dict.fromkeys(option for value in values for option in value.options))
+    present = [option for option in options if option.constant is not None]
+    if len(present) <= 1:
+        only = present[0] if present else first
+        only.is_literal = False
+        return only
+    first = present[0]
+    if depth < 3 and all(type(option) is Container for option in present):
+        return _join_containers(run, present, depth)  # type: ignore[arg-type]
+    joined = Value(run, first.node, Op.JOIN if len(present) <= _MOST_OPTIONS else Op.MANY, tuple(present))
+    # The join is no newer than its options: a loop's branch does not make a new object.
+    joined.context = first.context
+    if any(type(option) is External for option in present):
+        return joined
+    for fact in ("library", "role", "dtype", "shape", "weak", "constant"):
+        shared = getattr(first, fact)
+        if shared is not getattr(Value, fact) and all(getattr(option, fact) == shared for option in present):
+            setattr(joined, fact, shared)
+    if joined.dtype == "float64":
+        joined.origin = first.origin
+    elif len(present) == 2 and (wide := _widened_option(*present) or _widened_option(*reversed(present))):
+        joined.dtype, joined.origin, joined.shape = "float64", wide.origin, joined.shape or wide.shape
+    if joined.role is None and any(type(option) is not Value for option in present):
+        joined.library = None
+    if depth < 3 and type(first) is Instance and first.element is not None:
+        joined.element = join(run, [option.element or option for option in present], depth + 1)
+    return joined
+
+
+def _widened_option(narrow: Value, wide: Value) -> Value | None:
+    """An optional step, such as an augmentation, that turns float32 into float64 by accident."""
+    is_arithmetic = wide.op in (Op.ADD, Op.SUBTRACT, Op.MULTIPLY, Op.DIVIDE, Op.DOT, Op.MATMUL)
+    return (
+        wide
+        if is_arithmetic and (narrow.dtype, wide.dtype) == ("float32", "float64") and narrow in wide.inputs
+        else None
+    )
+
+
+def _join_containers(run: Run, containers: list[Container], depth: int) -> Value:
+    first = containers[0]
+    joined = Container(run, first.node, Op.MERGE, tuple(containers))
+    joined.context = first.context
+    joined.kind = first.kind if all(container.kind == first.kind for container in containers) else "iterable"
+    rows = [container.items for container in containers if container.items is not None]
+    if len(rows) == len(containers) and len({len(row) for row in rows}) == 1:
+        joined.fields = first.fields
+        joined.items = [join(run, column, depth + 1) for column in zip(*rows, strict=True)]
+    elif joined.kind == "dict":
+        tables = [container.entries or {} for container in containers]
+        keys = dict.fromkeys(key for table in tables for key in table)
+        joined.entries = {key: join(run, [table[key] for table in tables if key in table], depth + 1) for key in keys}
+        others = [container.element for container in containers if container.element is not None]
+        joined.element = join(run, others, depth + 1) if others else None
+    elif contents := [item for container in containers for item in container.contents()]:
+        # Tuples of different lengths have different layouts, so their items say nothing about each other.
+        mixed = joined.kind == "tuple"
+        joined.element = Value(run, first.node, Op.MANY, tuple(contents)) if mixed else join(run, contents, depth + 1)
+    return joined

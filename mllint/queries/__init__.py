@@ -1,0 +1,1 @@
+"""What several rules ask of the record of a run."""

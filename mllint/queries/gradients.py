@@ -1,0 +1,111 @@
+"""What is differentiated, and what goes into it."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from mllint.domain.context import Activation, Site
+from mllint.domain.events import Call
+from mllint.domain.kinds import Role
+from mllint.domain.ops import Op
+from mllint.domain.values import Container, Value
+from mllint.frameworks import operations, torch
+from mllint.queries import flow, purpose
+from mllint.queries.module import Module, remembered
+
+
+class Objective(NamedTuple):
+    """A value that is differentiated."""
+
+    value: Value
+    site: Site
+    function: Activation | None = None
+    """Set when all that says so is that this function is plainly a loss."""
+
+
+def main_output(value: Value | None) -> Value | None:
+    """The loss, among a function's results."""
+    if type(value) is not Container:
+        return value
+    return value.items[0] if value.items else (value.entries or {}).get("loss")
+
+
+@remembered
+def backward_calls(module: Module) -> list[Call]:
+    return [call for call in module.method_calls("backward", "manual_backward") if call.followed is None]
+
+
+def loss_of(backward: Call) -> Value:
+    """`loss` in `loss.backward()` and in `accelerator.backward(loss)`."""
+    receiver = backward.receiver
+    assert receiver is not None
+    if not backward.args or receiver.is_array or receiver.op in operations.EFFECTS:
+        return receiver
+    is_seed = operations.EFFECTS.get(backward.args[0].op) in operations.ALLOCATING
+    return receiver if is_seed else backward.args[0]
+
+
+@remembered
+def objectives(module: Module) -> list[Objective]:
+    """What the code visibly differentiates."""
+    found = [Objective(loss_of(call), call) for call in backward_calls(module)]
+    for call in module.method_calls("gradient"):
+        if call.args and call.receiver is not None and call.receiver.role is Role.TAPE:
+            found.append(Objective(call.args[0], call))
+    for application in module.record.applications:
+        if application.transform.differentiates and (value := main_output(application.result)):
+            found.append(Objective(value, application.call))
+    for activation in module.record.activations:
+        is_hook = activation.name in torch.LIGHTNING_TRAINING_HOOKS and activation.function.owner is not None
+        is_automatic = is_hook and not flow.between(backward_calls(module), activation.start, activation.end)
+        if is_automatic and activation.returned and (value := main_output(activation.result)):
+            found.append(Objective(value, activation.returned[-1][1]))
+    return found
+
+
+@remembered
+def named_objectives(module: Module) -> list[Objective]:
+    """The results of functions that are plainly losses, where no caller in the file shows what becomes of them."""
+    found = []
+    for activation in module.record.activations:
+        function, value = activation.function, main_output(activation.result)
+        if value is None or not purpose.is_loss(function) or function.no_grad or activation.call.context.no_grad:
+            continue
+        outermost = [activation, *activation.call.stack()][-1]
+        if outermost.is_entry and (outermost is activation or _passes_on(outermost, value)):
+            found.append(Objective(value, activation.call, activation))
+    return found
+
+
+def _passes_on(caller: Activation, value: Value) -> bool:
+    result = main_output(caller.result)
+    is_training = purpose.is_loss(caller.function) or purpose.is_step(caller.function)
+    return is_training and result is not None and flow.depends_on(result, value)
+
+
+def _ends_flow(value: Value) -> bool:
+    is_zero = value.op is Op.MULTIPLY and any(part.is_python_number and part.constant == 0 for part in value.inputs)
+    return is_zero or value.op in (Op.GRADIENT, Op.NEXT)
+
+
+@remembered
+def _ingredients(module: Module) -> dict[Value, set[Value]]:
+    return {}
+
+
+def ingredients(module: Module, loss: Value) -> set[Value]:
+    """The values that a loss is computed from."""
+    known = _ingredients(module)
+    if loss not in known:
+        known[loss] = set(flow.sources(loss, _ends_flow))
+    return known[loss]
+
+
+@remembered
+def _differentiated(module: Module) -> set[Value]:
+    return {value for objective in objectives(module) for value in ingredients(module, objective.value)}
+
+
+def reaches_loss(module: Module, value: Value) -> bool:
+    """Whether `value` goes into something that is visibly differentiated."""
+    return value in _differentiated(module)

@@ -1,0 +1,71 @@
+"""One analysed file, as rules see it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, TypeVar
+
+from mllint.domain.context import Site
+from mllint.domain.events import Call
+from mllint.domain.values import Value
+from mllint.interpreter import entries
+from mllint.interpreter.run import Run
+from mllint.source.project import Imports
+from mllint.source.tree import Tree
+
+Answer = TypeVar("Answer")
+
+
+class Module:
+    """What happens when the file runs. That includes what happens in the first-party code it calls, and a place
+    that is reached in several ways appears once for each."""
+
+    def __init__(self, tree: Tree, imports: Imports, cell_ends: frozenset[int] = frozenset()) -> None:
+        self.tree, self.cell_ends = tree, cell_ends
+        run = Run(tree, imports)
+        entries.analyse(run)
+        self.record = run.record
+        self.libraries = frozenset(name.partition(".")[0] for name in {value.name for value in run.externals.values()})
+        """The top-level packages whose names the code uses."""
+        self._lookups: dict[tuple[int, tuple[str, ...]], list[Any]] = {}
+        self.answers: dict[Any, Any] = {}
+
+    def calls_to(self, *names: str) -> list[Call]:
+        """The calls to library functions or classes with these qualified names, under any alias."""
+        return self._in_order(self.record.calls_by_name, names)
+
+    def calls_under(self, *prefixes: str) -> list[Call]:
+        """The calls to every library name that starts with one of these."""
+        return self.calls_to(*(name for name in self.record.calls_by_name if name.startswith(prefixes)))
+
+    def method_calls(self, *names: str) -> list[Call]:
+        """The calls of methods with these names, on any receiver."""
+        return self._in_order(self.record.calls_by_method, names)
+
+    def operations(self, *ops: str) -> list[Value]:
+        """The results of these array operations, whether written as functions, methods or operators."""
+        return self._in_order(self.record.operations, ops)
+
+    def owns(self, site: Site) -> bool:
+        """Whether the site is in this file."""
+        return site.tree is self.tree
+
+    def _in_order(self, index: dict[str, list[Any]], keys: tuple[str, ...]) -> list[Any]:
+        lookup = (id(index), keys)
+        if lookup not in self._lookups:
+            sites = (site for key in sorted(set(keys)) for site in index.get(key, ()))
+            self._lookups[lookup] = sorted(sites, key=lambda site: site.time)
+        return self._lookups[lookup]
+
+
+def remembered(question: Callable[[Module], Answer]) -> Callable[[Module], Answer]:
+    """Work a question about a whole module out once, however many rules ask it."""
+
+    @wraps(question)
+    def ask(module: Module) -> Answer:
+        if question not in module.answers:
+            module.answers[question] = question(module)
+        return module.answers[question]  # type: ignore[no-any-return]
+
+    return ask

@@ -1,0 +1,88 @@
+"""What optimizers train, and where they are applied."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from mllint.domain.context import Application
+from mllint.domain.events import Call
+from mllint.domain.kinds import Role
+from mllint.domain.ops import Op
+from mllint.domain.values import Container, Instance, Value
+from mllint.frameworks import catalogue, jax
+from mllint.interpreter.calls.models import submodules
+from mllint.queries import flow
+from mllint.queries.module import Module
+
+
+def _is_source(value: Value) -> bool:
+    return value.op is Op.PARAMETERS or (value.role is Role.PARAMETER and value.op is not Op.ELEMENT)
+
+
+def trained_by(optimizer: Value) -> list[Value]:
+    """The models and tensors whose parameters a torch, nnx or Objax optimizer was given."""
+    found = []
+    for option in optimizer.options:
+        given = option.call.argument(0, "params", "model", "vc") if option.op is Op.INSTANCE and option.call else None
+        for part in flow.sources(given, stop=_is_source) if given else ():
+            if part.op is Op.PARAMETERS:
+                found.append(part.inputs[0])
+            elif type(part) is not Container and not part.is_constant and part.op is not Op.ELEMENT:
+                is_whole = (
+                    part.role in (Role.PARAMETER, Role.MODEL)
+                    or (not part.inputs and part.op is not Op.KEY)
+                    or part.op is Op.CALL
+                )
+                found += [part] if is_whole else []
+    return found
+
+
+def trained_parts(optimizer: Value) -> set[Value]:
+    return {part for model in trained_by(optimizer) for part in submodules(model)}
+
+
+def may_share_parameters(first: Value, second: Value) -> bool:
+    mine, theirs = trained_parts(first), trained_parts(second)
+    return not mine or not theirs or bool(mine & theirs)
+
+
+def unfiltered(parameters: Value) -> Value:
+    """`model` in `eqx.filter(model, eqx.is_array)`."""
+    call = parameters.call
+    return call.args[0] if call is not None and call.name == "equinox.filter" and call.args else parameters
+
+
+def is_stateful(optimizer: Value) -> bool:
+    call = optimizer.call
+    if call is None or type(optimizer) is not Instance or optimizer.cls is not None or call.name.endswith(".LBFGS"):
+        return False
+    if call.name in jax.STATELESS:
+        return any(is_stateful(part) for part in optimizer.inputs if part.role is Role.GRADIENT_TRANSFORMATION)
+    if call.name in catalogue.STATELESS_UNLESS:
+        option = call.argument(2 if call.name.startswith("torch") else 1, catalogue.STATELESS_UNLESS[call.name])
+        return option is not None and option.constant not in (0, None)
+    return True
+
+
+def updates_of(module: Module, optimizer: Value) -> list[Call]:
+    calls = module.method_calls("step", "update", "apply_gradients", "apply", "minimize", "__call__")
+    return [c for c in calls if optimizer.may_be(c.receiver) or (c.method == "step" and optimizer in c.args)]
+
+
+def updates_outside_jit(module: Module) -> Iterator[tuple[Call, Application]]:
+    """JAX optimizer updates that run operation by operation after a compiled gradient step."""
+    for update in module.method_calls("update", "__call__", "apply_gradients") if module.record.applications else ():
+        if update.context.trace is not None or not update.loops or not _is_jax_optimizer(update.receiver):
+            continue
+        for given in (item.holder for value in update.values for item in flow.held(value)):
+            step = given.context.trace
+            if given.op is not Op.GRADIENT or step is None or step.transform.control_flow:
+                continue
+            if step.call.loops == update.loops and update.accompanies(step.call):
+                yield update, step
+
+
+def _is_jax_optimizer(value: Value | None) -> bool:
+    if value is not None and value.role is Role.OPTIMIZER:
+        return value.library in jax.JAX_LIBRARIES
+    return value is not None and value.role in (Role.GRADIENT_TRANSFORMATION, Role.TRAIN_STATE)

@@ -1,0 +1,96 @@
+"""First-party files: parsed once per process, and recorded as dependencies of the file that needed them."""
+
+from __future__ import annotations
+
+import os
+
+from mllint.source.errors import SourceError
+from mllint.source.locate import Locator
+from mllint.source.parsing import parse
+from mllint.source.tree import Tree
+
+# A tree takes about a hundred times its text in memory.
+_MOST_CHARACTERS_KEPT = 1_500_000
+
+
+class Project:
+    """The most recently used trees. Those that no file has imported go first: most files are needed only once."""
+
+    def __init__(self, locator: Locator) -> None:
+        self.locator = locator
+        self._trees: dict[str, Tree] = {}
+        self._imported: set[str] = set()
+        self._characters = 0
+
+    def imported_tree(self, path: str) -> Tree:
+        self._imported.add(path)
+        return self.tree(path, self.locator.read(path))
+
+    def tree(self, path: str, text: str) -> Tree:
+        tree = self._trees.get(path)
+        if tree is None or tree.text != text:
+            tree = Tree(path, text, parse(text))
+        self.forget(path)
+        self._trees[path] = tree
+        self._characters += len(text)
+        while self._characters > _MOST_CHARACTERS_KEPT and len(self._trees) > 1:
+            self.forget(min(list(self._trees)[:-1], key=self._imported.__contains__))
+        return tree
+
+    def forget(self, path: str) -> None:
+        if tree := self._trees.pop(path, None):
+            self._characters -= len(tree.text)
+
+
+class Imports:
+    """One file's view of the project."""
+
+    def __init__(self, project: Project) -> None:
+        self.project = project
+        self.dependencies: set[str] = set()
+        self.missing: set[str] = set()
+        self.resolved = True
+        self._trees: dict[str, Tree | None] = {}
+        self._texts: dict[str, str] = {}
+
+    def find(self, importer: str, module: str, level: int = 0) -> str | None:
+        located = self.project.locator.find(importer, module, level)
+        self.missing.update(located.missing)
+        if located.path is None and level:
+            self.resolved = False
+        return located.path
+
+    def find_submodule(self, package: str, name: str) -> str | None:
+        """`package` is an `__init__.py` or the folder of a namespace package."""
+        if os.path.basename(package) != "__init__.py":
+            if package.endswith(".py"):
+                return None
+            package = os.path.join(package, "__init__.py")
+        located = self.project.locator.find(package, name, 1)
+        self.missing.update(located.missing)
+        return located.path
+
+    def may_export(self, path: str, name: str) -> bool:
+        """A test of the text alone, which spares parsing every module behind a package's star imports."""
+        if not path.endswith(".py"):
+            return False
+        if path not in self._texts:
+            self.dependencies.add(path)
+            try:
+                self._texts[path] = self.project.locator.read(path)
+            except SourceError:
+                self.resolved, self._texts[path] = False, ""
+        return name in self._texts[path] or "import *" in self._texts[path]
+
+    def tree(self, path: str) -> Tree | None:
+        if path not in self._trees:
+            self._trees[path] = self._load(path) if path.endswith(".py") else None
+        return self._trees[path]
+
+    def _load(self, path: str) -> Tree | None:
+        self.dependencies.add(path)
+        try:
+            return self.project.imported_tree(path)
+        except SourceError:
+            self.resolved = False
+            return None

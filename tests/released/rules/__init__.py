@@ -1,0 +1,1 @@
+"""The built-in rule pack: one folder per family, one file per rule."""

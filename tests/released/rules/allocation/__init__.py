@@ -1,0 +1,1 @@
+"""MLL3: allocation and ownership."""

@@ -1,0 +1,1 @@
+"""MLL4: float64 in float32 models."""

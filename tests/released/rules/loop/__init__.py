@@ -1,0 +1,1 @@
+"""MLL6: the training loop."""

@@ -1,0 +1,76 @@
+from collections.abc import Iterator
+
+import libcst as cst
+
+from mllint.api import Call, Finding, Module, Patch, Role, Severity, codemods, ownership, purpose, rule, torch
+
+
+@rule("MLL605", "dropout-ignores-mode", Severity.ERROR)
+def check(module: Module) -> Iterator[Finding]:
+    """Functional dropout stays on after `eval()`.
+
+    `F.dropout` does not know the module's mode, and `training` defaults to True. Predictions stay random and worse than
+    they should be.
+
+    Bad:
+    ```python
+    import torch.nn.functional as F
+    from torch import nn
+
+    class Net(nn.Module):
+        def forward(self, x):
+            return F.dropout(x, 0.5)
+    ```
+
+    Good:
+    ```python
+    import torch.nn.functional as F
+    from torch import nn
+
+    class Net(nn.Module):
+        def forward(self, x):
+            return F.dropout(x, 0.5, training=self.training)
+    ```
+
+    Not reported: calls under `if self.training`; an explicit `training=`; classes and methods named for Monte Carlo or
+    Bayesian use; methods other than `forward` that run under `no_grad`.
+
+    Fix: unsafe; adds `training=self.training`, or makes the attention's rate depend on it.
+    """
+    for call in module.calls_to(*torch.FUNCTIONAL_DROPOUTS, torch.ATTENTION):
+        method = call.activation
+        if method is None or method.receiver is None or method.receiver.role is not Role.MODEL:
+            continue
+        if (
+            _is_always_on(call)
+            and (not call.context.no_grad or any(purpose.is_forward(a.function) for a in call.stack()))
+            and not ownership.is_under_training_check(call)
+            and not purpose.is_monte_carlo(method.function)
+        ):
+            mode = f"{next(iter(method.arguments))}.training"
+            is_attention = call.name == torch.ATTENTION
+            yield Finding(
+                call,
+                f"the dropout of `{call.title}` stays on after `eval()`",
+                f"pass a rate of 0.0 unless `{mode}`"
+                if is_attention
+                else f"pass `training={mode}`, or use `nn.Dropout`",
+                fix=_follow_mode(call, mode),
+            )
+
+
+def _is_always_on(call: Call) -> bool:
+    is_attention = call.name == torch.ATTENTION
+    rate = call.argument(4, "dropout_p") if is_attention else call.argument(1, "p")
+    if rate is not None and any(option.constant == 0 for option in rate.options):
+        return False
+    if is_attention:  # only a fixed rate: one that was passed in or computed may follow the mode
+        return rate is not None and type(call.node_of(rate)) in (cst.Attribute, cst.Float) and rate.op != "join"
+    return call.argument(2, "training") is None and not call.has_unknown_arguments
+
+
+def _follow_mode(call: Call, mode: str) -> Patch | None:
+    rate = call.argument(4, "dropout_p")
+    if call.name == torch.ATTENTION and rate is not None and (node := call.node_of(rate)) is not None:
+        return codemods.rewrite(call.tree, node, f"{{0}} if {mode} else 0.0", title="Follow the module's mode")
+    return codemods.add_keyword(call.tree, call.node, "training", mode) if type(call.node) is cst.Call else None

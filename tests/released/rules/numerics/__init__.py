@@ -1,0 +1,1 @@
+"""MLL7: loss numerics."""

@@ -1,0 +1,59 @@
+from collections.abc import Iterator
+
+from mllint.api import Finding, Module, Severity, outputs, purpose, rule
+
+
+@rule("MLL701", "double-activation", Severity.ERROR)
+def check(module: Module) -> Iterator[Finding]:
+    """A loss gets probabilities where it wants logits, or the reverse.
+
+    Cross-entropy applies its own softmax. A second one flattens the gradient, and the loss cannot fall below a floor
+    (1.46 for ten classes). `nll_loss` on anything but log-probabilities, and a Keras cross-entropy on raw logits
+    without `from_logits=True`, learn the wrong thing. Keras on TensorFlow usually undoes a final softmax, with a
+    warning; its other backends do not.
+
+    Bad:
+    ```python
+    import torch
+    from torch import nn
+
+    net = nn.Sequential(nn.Linear(4, 3), nn.Softmax(dim=1))
+    print(nn.functional.cross_entropy(net(torch.ones(2, 4)), torch.tensor([0, 1])))
+    ```
+
+    Good:
+    ```python
+    import torch
+    from torch import nn
+
+    net = nn.Sequential(nn.Linear(4, 3))
+    print(nn.functional.cross_entropy(net(torch.ones(2, 4)), torch.tensor([0, 1])))
+    ```
+
+    Not reported: `log_softmax` before cross-entropy, which changes nothing; outputs whose last activation is unknown or
+    depends on a branch; tests, whose models are not there to learn.
+
+    Fix: none.
+    """
+    for loss, activation, wanted in outputs.mismatched(module):
+        if purpose.is_test(loss.call):
+            continue
+        given = outputs.MEANINGS[activation.op]
+        is_fused = wanted == "logits" and loss.row.wants == "log-probabilities"
+        consumer = "log_softmax" if is_fused else loss.name.rpartition(".")[2]
+        source = outputs.layer_of(activation)
+        yield Finding(
+            loss.call,
+            f"`{consumer}` wants {wanted}, but gets {given}",
+            _ADVICE["keras" if loss.name.startswith("keras.") else wanted],
+            related=[(source, f"`{source.label}` gives {given}")],
+            cause=source,
+        )
+
+
+_ADVICE = {
+    "logits": "give it the raw output, and apply the activation only for predictions",
+    "log-probabilities": "end the model with `log_softmax`, or use cross-entropy on the raw output",
+    "probabilities": "use the loss that takes logits",
+    "keras": "end the model without an activation, and pass `from_logits=True`",
+}

@@ -1,0 +1,1 @@
+"""MLL1: parameters in a loss."""

@@ -1,0 +1,1 @@
+"""MLL5: globals and purity."""

@@ -1,0 +1,1 @@
+"""MLL2: transforms and recompilation."""

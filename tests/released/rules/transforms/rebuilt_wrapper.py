@@ -1,0 +1,59 @@
+from collections.abc import Iterator
+
+from mllint.api import Finding, Module, Severity, jax, rebuilding, rule
+
+from . import _hoisting
+
+
+@rule("MLL203", "rebuilt-wrapper", Severity.NOTE, yields_to=("MLL201", "MLL202", "MLL206"))
+def check(module: Module) -> Iterator[Finding]:
+    """A transform that stays cached is rebuilt on every step.
+
+    `vmap`, `grad`, `jax.jit` of the same function, `torch.vmap` and `torch.compile` do not compile again when they are
+    rebuilt. Only the wrapping is repeated, which costs little. A bare JAX `vmap` or `grad` also runs its Python on
+    every call, and there `jax.jit` around it is the real gain: about 300 times on a small function.
+
+    Bad:
+    ```python
+    import jax
+    import jax.numpy as jnp
+
+    def score(row):
+        return jnp.tanh(row).sum()
+
+    for rows in jnp.ones((100, 8, 4)):
+        print(jax.vmap(score)(rows))
+    ```
+
+    Good:
+    ```python
+    import jax
+    import jax.numpy as jnp
+
+    def score(row):
+        return jnp.tanh(row).sum()
+
+    scores = jax.jit(jax.vmap(score))
+    for rows in jnp.ones((100, 8, 4)):
+        print(scores(rows))
+    ```
+
+    Not reported: traced code, and library loops that their caller may trace; `jax.vmap(self.layer)(x)` in a module's
+    `__call__`; loops over axes or layers; sweeps.
+
+    Fix: safe; hoists the transform when its arguments do not change. It is unsafe for a `jit` whose function is not
+    known to be pure.
+    """
+    for rebuilt in rebuilding.rebuilt(module):
+        built, loop = rebuilt.built, rebuilt.loop
+        if not rebuilt.recompiles:
+            is_bare = built.transform.library in jax.JAX_LIBRARIES and not built.transform.traces
+            yield Finding(
+                built,
+                f"`{built.call.title}` is rebuilt on every step; it does not compile again, so the cost is small",
+                "build it once; the real gain is `jit` around it, as its Python runs again on each call"
+                if is_bare
+                else "build it once, outside the loop",
+                related=[(loop, "the loop")] if loop else [],
+                fix=_hoisting.hoist(module, rebuilt),
+            )

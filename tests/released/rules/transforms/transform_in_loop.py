@@ -1,0 +1,64 @@
+from collections.abc import Iterator
+
+from mllint.api import Finding, Module, Severity, caches, rebuilding, rule
+
+from . import _hoisting
+
+
+@rule("MLL201", "transform-in-loop", Severity.WARNING)
+def check(module: Module) -> Iterator[Finding]:
+    """A transform that compiles anew is built in a loop.
+
+    `jax.jit` keys its cache on the function object, so a lambda, nested def, partial, bound method or `grad(f)` made in
+    the loop compiles on every iteration: over a thousand times slower on a small function. `nnx.jit`, `objax.Jit`,
+    `tf.function` and `torch.jit.trace` start afresh even for the same function, and `lax.scan` and its kin do for a new
+    closure.
+
+    Bad:
+    ```python
+    import jax
+    import jax.numpy as jnp
+
+    def error(w, x):
+        return jnp.sum((w - x) ** 2)
+
+    def train(w, x):
+        for _ in range(100):
+            slope = jax.jit(jax.grad(error))
+            w = w - 0.1 * slope(w, x)
+        return w
+    ```
+
+    Good:
+    ```python
+    import jax
+    import jax.numpy as jnp
+
+    def error(w, x):
+        return jnp.sum((w - x) ** 2)
+
+    def train(w, x):
+        slope = jax.jit(jax.grad(error))
+        for _ in range(100):
+            w = w - 0.1 * slope(w, x)
+        return w
+    ```
+
+    Not reported: traced code; sweeps and k-fold loops that start a new model each time; builds behind a cache or a
+    guard; results kept in a collection; loops over different functions; forms that stay cached (see MLL203).
+
+    Fix: hoists the transform when nothing it captures changes in the loop. It is safe when all that the function calls
+    is known and pure, and unsafe otherwise, as for bound methods, `objax.Jit` and `torch.jit.trace`.
+    """
+    for rebuilt in rebuilding.rebuilt(module):
+        if rebuilt.recompiles and rebuilt.loop is not None and rebuilt.is_in_loop:
+            built = rebuilt.built
+            yield Finding(
+                rebuilt.request or built,
+                f"`{built.call.title}` compiles again on every iteration: {caches.reason(built)}",
+                "put `jax.jit` around the code that runs it, outside the loop"
+                if built.transform.control_flow
+                else "build it once before the loop, and pass what changes as arguments",
+                related=[(built, "it is built here"), (rebuilt.loop, "the loop")],
+                fix=_hoisting.hoist(module, rebuilt),
+            )
