@@ -10,7 +10,7 @@ from typing import NamedTuple
 from mllint.diagnostics import Diagnostic
 from mllint.engine.settings import SettingsError
 from mllint.engine.writing import write_atomically
-from mllint.source.decoding import decode_data, read_bytes
+from mllint.source.decoding import read_bytes
 from mllint.source.errors import SourceError
 from mllint.source.lexing import STRING_OR_COMMENT
 from mllint.source.sources import SourceLines
@@ -38,14 +38,14 @@ class Baseline:
     def read(cls, file: str) -> "Baseline":
         again = f"write it with `mllint --write-baseline {file}`"
         try:
-            document = json.loads(decode_data(read_bytes(file, limited=False)).text)
+            document = json.loads(read_bytes(file, limited=False))
             if document["version"] != FORMAT_VERSION:
                 found = f"has format version {document['version']!r}, but this mllint reads {FORMAT_VERSION}"
                 raise SettingsError(f"the baseline {file} {found}: upgrade mllint, or {again}")
             return cls(file, [Entry(*(str(item[key]) for key in Entry._fields)) for item in document["findings"]])
         except SourceError as error:
             raise SettingsError(f"the baseline {file}: {error.message}; {again}") from None
-        except json.JSONDecodeError as error:
+        except (json.JSONDecodeError, UnicodeDecodeError) as error:
             raise SettingsError(f"the baseline {file} is not valid JSON: {error}") from None
         except (KeyError, TypeError, RecursionError):
             raise SettingsError(f"{file} is not an mllint baseline: {again}") from None

@@ -1,9 +1,10 @@
 """From a file to its text, as Python itself would read it. Line ends are kept; a byte-order mark is not."""
 
 import codecs
+import json
 import os
-import re
 import stat
+import tokenize
 from importlib.util import source_hash
 from typing import NamedTuple
 
@@ -11,13 +12,7 @@ from mllint.source.errors import SourceError
 from mllint.source.limits import MAX_CODE_CHARACTERS, MAX_NOTEBOOK_BYTES, too_long
 from mllint.source.lines import LineTable
 
-_COOKIE = re.compile(rb"(?:[ \t\f]*(?:#[^\r\n]*)?(?:\r\n|\r|\n))??[ \t\f]*#[^\r\n]*?coding[:=][ \t]*([-\w.]+)")
-_WIDE_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32-le"),
-    (codecs.BOM_UTF32_BE, "utf-32-be"),
-    (codecs.BOM_UTF16_LE, "utf-16-le"),
-    (codecs.BOM_UTF16_BE, "utf-16-be"),
-)
+_NUL_AND_NON_ASCII = bytes([0, *range(128, 256)])
 
 
 class Decoded(NamedTuple):
@@ -60,46 +55,35 @@ def check_size(size: int, path: str) -> None:
         raise SourceError("MLL901", f"not checked: the notebook is larger than the limit of {limit} MB")
 
 
-def read_text(path: str) -> str:
-    return decode(read_bytes(path), path).text
-
-
 def decode(data: bytes, path: str) -> Decoded:
     return decode_data(data) if is_notebook(path) else _decode_python(data)
 
 
 def decode_data(data: bytes) -> Decoded:
-    """A notebook, settings or baseline file: UTF-8, or what its byte-order mark says."""
-    marks = ((codecs.BOM_UTF8, "utf-8"), *_WIDE_MARKS)
-    mark, encoding = next((known for known in marks if data.startswith(known[0])), (b"", "utf-8"))
-    if not mark and b"\0" in data[:2]:
-        encoding = "utf-16-be" if data[0] == 0 else "utf-16-le"
-    return _decode_as(data, encoding, mark, "save the file as UTF-8")
+    """A notebook or settings file, decoded as `json.loads` would. A fix needs the text, and the way back to bytes."""
+    encoding: str = json.detect_encoding(data)
+    mark = data[: len("".encode(encoding))]
+    if encoding in ("utf-16", "utf-32"):  # these would be written back in this machine's byte order
+        encoding += "-le" if mark.startswith(codecs.BOM_UTF16_LE) else "-be"
+    return _decode_as(data, encoding.removesuffix("-sig"), mark, "save the file as UTF-8")
 
 
 def _decode_python(data: bytes) -> Decoded:
-    wide = next((encoding[:6] for mark, encoding in _WIDE_MARKS if data.startswith(mark)), None)
-    if wide or (len(data) >= 4 and b"\0\0" in (data[0:4:2], data[1:4:2])):
-        name = (wide or "utf-16").upper()
+    form = json.detect_encoding(data)
+    if form == "utf-8-sig":
+        return decode_data(data)
+    if form != "utf-8":
+        name = form[:6].upper()
         raise SourceError("MLL901", f"the file is saved as {name}, which Python cannot run: save it as UTF-8")
-    if data.startswith(codecs.BOM_UTF8):
-        return _decode_as(data, "utf-8", codecs.BOM_UTF8, "save the file as UTF-8")
-    cookie = _COOKIE.match(data)
-    if cookie is None:
-        return _decode_as(data, "utf-8", b"", "save the file as UTF-8, or name its encoding in a `# coding:` comment")
-    declared = cookie.group(1).decode("ascii")
+    # `tokenize` refuses a Latin-1 name beside the `# coding:` comment, which Python itself accepts.
+    head = [line.translate(None, _NUL_AND_NON_ASCII) for line in data.splitlines(keepends=True)[:2]]
     try:
-        return _decode_as(data, _without_emacs_suffix(declared), b"", "correct the `# coding:` comment")
-    except (LookupError, UnicodeError):
-        line = len(LineTable(cookie.group().decode("latin-1")))
-        raise SourceError("MLL901", f"the `# coding:` comment names an unknown encoding, `{declared}`", line) from None
-
-
-def _without_emacs_suffix(encoding: str) -> str:
-    """Python reads `utf-8-unix` and `latin-1-dos` as `utf-8` and `latin-1`."""
-    spelled = encoding.lower().replace("_", "-") + "-"
-    known = ("utf-8", "latin-1", "iso-8859-1", "iso-latin-1")
-    return next((name.replace("iso-latin", "latin") for name in known if spelled.startswith(name + "-")), encoding)
+        encoding = tokenize.detect_encoding(iter(head).__next__)[0]
+        return _decode_as(data, encoding, b"", "save the file as UTF-8, or name its encoding in a `# coding:` comment")
+    except (SyntaxError, LookupError, UnicodeError):
+        line = 1 if b"coding" in head[0] else 2
+        comment = head[line - 1].decode().strip()
+        raise SourceError("MLL901", f"unknown encoding in `{comment}`", line) from None
 
 
 def _decode_as(data: bytes, encoding: str, mark: bytes, remedy: str) -> Decoded:
