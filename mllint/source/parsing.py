@@ -7,7 +7,7 @@ import symtable
 import warnings
 from typing import TYPE_CHECKING
 
-from mllint.source import spacing
+from mllint.source import spacing, validation
 from mllint.source.errors import SourceError
 from mllint.source.limits import check_limits, out_of_stack
 from mllint.source.lines import LineTable
@@ -45,7 +45,7 @@ def _parse(text: str) -> libcst.Module:
 
     _check_characters(text)
     try:
-        with spacing.shared():
+        with validation.skipped(), spacing.shared():
             return libcst.parse_module(text)
     except RecursionError:
         raise out_of_stack() from None

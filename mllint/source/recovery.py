@@ -5,28 +5,33 @@ Messages come from libcst rather than `ast`, so they are the same on every Pytho
 
 import re
 import unicodedata
-from typing import Any
+from collections.abc import Iterator
 
 import libcst
 
+from mllint.source import validation
 from mllint.source.errors import SourceError
 from mllint.source.lexing import STRING_OR_COMMENT, blank_strings_and_comments
 from mllint.source.lines import LineTable
 
 _LONE_BACKSLASH = re.compile(r"(?<![^\r\n])[ \t\f]*(\\)(?=[\r\n])")
 _CONTINUED = ("\\\n", "\\\r", "\\\r\n")
-_BRACKETED_TARGET = re.compile(r"(?:(?<![^\r\n])|;)[ \t\f]*(\(+)[ \t]*([\w.]+)[ \t]*(\)+)[ \t]*:")
+_COLON = re.compile(r"[ \t]*:")
+_STAND_IN = "__mllint_bracketed__"
+_UNSUPPORTED = re.compile(r"unsupported syntax on line \d+: ")
+_CLASS = re.compile(r"\bclass\s+\w+")
+_STAR_AFTER_KEYWORD = re.compile(r"=.*?,\s*\*(?!\*)", re.DOTALL)
 _PARSER_NOISE = re.compile(r"^(?:parser|tokenizer) error: | at byte range \d+\.\.\d+")
 _PYTHON_2_STATEMENT = re.compile(r"\b(print|exec)\s+$")
 _BRACKET = re.compile(r"[][(){}]")
 
 
 def parse_with_repairs(text: str) -> libcst.Module:
-    _mend_lambda_validation()
     try:
-        return libcst.parse_module(_repaired(text))
+        with validation.skipped():
+            return _parse_around_gaps(_without_lone_backslashes(text))
     except libcst.ParserSyntaxError as error:
-        raise _locate(text, error) from None
+        raise (_unsupported if _UNSUPPORTED.match(error.message) else _locate)(text, error) from None
     except libcst.CSTValidationError as error:
         raise SourceError("MLL902", _as_clause(str(error))) from None
     except KeyboardInterrupt:
@@ -35,28 +40,71 @@ def parse_with_repairs(text: str) -> libcst.Module:
         raise SourceError("MLL901", f"not checked: the parser failed with {type(error).__name__}: {error}") from None
 
 
-def _mend_lambda_validation() -> None:
-    """libcst 1.10 raises TypeError on `else(lambda: 0)`, from a `super()` call in a class that it rebuilt."""
-
-    def safe_beside_keyword(node: libcst.Lambda, position: Any) -> bool:
-        if node.lpar and node.rpar:
-            return True
-        return position.name == "LEFT" and node.body._safe_to_use_with_word_operator(position)
-
-    libcst.Lambda._safe_to_use_with_word_operator = safe_beside_keyword  # type: ignore[assignment, method-assign]
-
-
-def _repaired(text: str) -> str:
-    """An equivalent of `text` that libcst supports, of the same length so that positions hold."""
+def _without_lone_backslashes(text: str) -> str:
     code, repaired = blank_strings_and_comments(text), list(text)
     for found in _LONE_BACKSLASH.finditer(code):
         if not code.endswith(_CONTINUED, 0, found.start()):
             repaired[found.start(1)] = " "
-    for found in _BRACKETED_TARGET.finditer(code):
-        if len(found.group(1)) == len(found.group(3)) and not _open_brackets(code, found.start()):
-            start, end = found.start(1), found.end(3)
-            repaired[start:end] = found.group(2).ljust(end - start)
     return "".join(repaired)
+
+
+def _parse_around_gaps(text: str) -> libcst.Module:
+    """libcst refuses `(x): int` but takes `(x).name: int`, so a name is added for the parse and taken out after."""
+    try:
+        return libcst.parse_module(text)
+    except libcst.ParserSyntaxError as error:
+        if "annotated target" not in error.message:
+            raise
+    ends = list(_bracketed_target_ends(blank_strings_and_comments(text)))
+    pieces = (text[start:end] for start, end in zip([0, *ends], [*ends, len(text)], strict=True))
+    return libcst.parse_module(f".{_STAND_IN}".join(pieces)).visit(_StandInRemover())
+
+
+class _StandInRemover(libcst.CSTTransformer):
+    def leave_Attribute(self, original_node: libcst.Attribute, updated_node: libcst.Attribute) -> libcst.BaseExpression:
+        return updated_node.value if updated_node.attr.value == _STAND_IN else updated_node
+
+
+def _bracketed_target_ends(code: str) -> Iterator[int]:
+    for start, end in _outer_brackets(code):
+        if code[start] == "(" and _COLON.match(code, end):
+            before = code[:start].rstrip(" \t\f")
+            if before[-1:] in "\r\n;:" and not before.endswith(_CONTINUED):
+                yield end
+
+
+def _outer_brackets(code: str, offset: int = 0) -> Iterator[tuple[int, int]]:
+    depth = start = 0
+    for bracket in _BRACKET.finditer(code, offset):
+        if not depth:
+            start = bracket.start()
+        depth += 1 if bracket.group() in "([{" else -1
+        if not depth:
+            yield start, bracket.end()
+
+
+def _unsupported(text: str, error: libcst.ParserSyntaxError) -> SourceError:
+    """The grammar accepts the code, but libcst has no tree for it."""
+    reason, place = _as_clause(_UNSUPPORTED.sub("", error.message)), (max(error.raw_line, 1), 1)
+    if "follows keyword" in reason and (offset := _starred_base(blank_strings_and_comments(text))) is not None:
+        # libcst names the line after the class's body.
+        reason, place = "put the `*` bases before the keywords", LineTable(text).position(offset)
+    return SourceError("MLL901", f"not checked: this is valid Python, but libcst cannot parse it: {reason}", *place)
+
+
+def _starred_base(code: str) -> int | None:
+    """The offset of the first `*bases` that follows a keyword in a class's header."""
+    for header in _CLASS.finditer(code):
+        header_end = header.end()
+        for start, end in _outer_brackets(code, header_end):
+            if code[header_end:start].strip():
+                break
+            header_end, arguments = end, list(code[start + 1 : end - 1])
+            for inner_start, inner_end in _outer_brackets("".join(arguments)):
+                arguments[inner_start:inner_end] = " " * (inner_end - inner_start)
+            if code[start] == "(" and (star := _STAR_AFTER_KEYWORD.search("".join(arguments))):
+                return start + star.end()
+    return None
 
 
 def _open_brackets(code: str, end: int) -> list[int]:

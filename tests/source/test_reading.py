@@ -5,12 +5,12 @@ import sys
 
 import pytest
 
-from mllint import lint_paths, lint_source
+from mllint import fix_source, lint_paths, lint_source
 from mllint.source.errors import SourceError
 from mllint.source.limits import MAX_CODE_CHARACTERS
 from mllint.source.lines import LineTable, split_lines
 from mllint.source.parsing import parse
-from tests.engine.support import RECOMPILES, codes, write
+from tests.engine.support import FLOAT64, FLOAT64_FIXED, RECOMPILES, codes, write
 
 ACCENTED = RECOMPILES + "name = 'café'\n"
 SAVED = {
@@ -20,6 +20,13 @@ SAVED = {
     "no final newline": ACCENTED.rstrip().encode(),
     "form feed": ACCENTED.replace("\n\n", "\n\f\n").encode(),
     "latin-1": ACCENTED.replace("import jax\n\n", "# -*- coding: latin-1 -*-\nimport jax\n").encode("latin-1"),
+    "latin-1 beside the cookie": ACCENTED.replace("import jax\n\n", "# José, coding: latin-1\nimport jax\n").encode(
+        "latin-1"
+    ),
+    "cookie with cr": ACCENTED.replace("import jax\n\n", "# coding: cp1252\nimport jax\n")
+    .replace("\n", "\r")
+    .encode("cp1252"),
+    "bom over a stale cookie": ACCENTED.replace("import jax\n\n", "# coding: ascii\nimport jax\n").encode("utf-8-sig"),
     "emacs cookie": ACCENTED.replace("import jax\n\n", "# coding: utf-8-unix\nimport jax\n").encode(),
 }
 
@@ -35,7 +42,7 @@ def test_saved_forms_give_the_same_finding(data):
     ("data", "place", "words"),
     [
         (b"x = 1\ny = 'caf\xe9'\n", (2, 9), "0xe9 is not valid UTF-8"),
-        (b"#!/bin/python\n# coding: klingon\n", (2, 1), "unknown encoding, `klingon`"),
+        (b"#!/bin/python\n# coding: klingon\n", (2, 1), "unknown encoding in `# coding: klingon`"),
         (b"# coding: hex\n", (1, 1), "unknown encoding"),
         ("x = 1\n".encode("utf-16"), (1, 1), "UTF-16"),
         ("x = 1\n".encode("utf-16-le"), (1, 1), "UTF-16"),
@@ -80,6 +87,8 @@ ORDINARY = {
     "template string": "text = t'{name}'\n",
     "bare except list": "try: pass\nexcept A, B: pass\n",
     "bracketed target": "(x): int = 1\n",
+    "adjacent template strings": "text = t'{name}' t' done' t'!'\n",
+    "bracketed item": "(d[0]): int = 1\nif d: ((d.a\n)) : int; (e): int\n",
     "lambda after keyword": "x = 1 if y else(lambda: 2)\n",
     "lone backslash": "if x:\n    \\\n    y = 1\n",
     "500 strings": "x = (\n" + "    'text'\n" * 500 + ")\n",
@@ -98,6 +107,27 @@ def test_unusual_but_valid_code_is_checked(code):
     assert lint_source(code) == []
     [found] = lint_source(code + RECOMPILES)
     assert (found.code, found.line) == ("MLL201", code.count("\n") + 5)
+
+
+def test_a_bracketed_target_does_not_shift_what_follows():
+    header, repeated = "(x): int = 1\n", f"# {FLOAT64.splitlines()[-1]}\n"  # so that no search finds the statement
+    assert fix_source(header + FLOAT64 + repeated).text == header + FLOAT64_FIXED + repeated
+
+
+@pytest.mark.parametrize(
+    ("code", "place"),
+    [
+        ("class A(metaclass=type, *bases): pass\n", (2, 25)),
+        (
+            "class B(f(a=1, *b), **c): pass\nclass A[T](\n    metaclass=type,\n    *bases,\n):\n    x = 1\ny = 2\n",
+            (5, 5),
+        ),
+    ],
+)
+def test_valid_code_that_libcst_cannot_parse_is_not_blamed(code, place):
+    [found] = lint_source("import torch\n" + code)
+    assert (found.code, (found.line, found.column)) == ("MLL901", place)
+    assert "valid Python" in found.message
 
 
 EXCESSIVE = {
