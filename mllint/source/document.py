@@ -1,8 +1,6 @@
 """The one Python text that the analysis sees, and the way back from it to what the user wrote."""
 
-import re
 from bisect import bisect_right
-from collections.abc import Sequence
 from typing import NamedTuple
 
 from mllint.diagnostics import Diagnostic, Edit, Fix, Related
@@ -11,9 +9,8 @@ from mllint.source.limits import MAX_CODE_CHARACTERS, too_long
 from mllint.source.lines import LineTable, unify_line_ends
 from mllint.source.magics import Masked, mask_cell, mask_script, source_column
 from mllint.source.parsing import check_syntax
+from mllint.source.script_cells import cell_ends, has_cells, last_code_line
 from mllint.source.sources import Sources
-
-_CELL_MARKER = re.compile(r"\n[ \t]*# ?(?:%%|COMMAND -{5,}|In\[[\d ]*\]:|<codecell>|\+(?=\s))")
 
 
 class _Part(NamedTuple):
@@ -40,18 +37,17 @@ class Document:
 
     def _read_script(self, text: str) -> None:
         self.code = text
-        unified = "\n" + unify_line_ends(text) + "\n"
-        if not _CELL_MARKER.search(unified):
+        unified = unify_line_ends(text)
+        if not has_cells(unified):
             return
-        lines = unified.split("\n")[1:-1]
+        lines = unified.split("\n")
         try:
             check_syntax(text)
         except SourceError:
             self._parts = [_Part(None, 1, mask_script(text), text)]
             lines = self._parts[0].masked.lines
             self.code = "\n".join(lines)
-        markers = [number for number, line in enumerate(lines) if _CELL_MARKER.match(f"\n{line}\n")]
-        self.cell_ends = frozenset(_last_code_line(lines, end) for end in [*markers, len(lines)]) - {0}
+        self.cell_ends = cell_ends(lines)
 
     def _join_cells(self, sources: Sources) -> None:
         lines: list[str] = []
@@ -64,7 +60,7 @@ class Document:
             if masked is not None:
                 self._parts.append(_Part(cell, len(lines) + 1, masked, source))
                 lines += masked.lines
-                self.cell_ends |= {_last_code_line(lines, len(lines))} - {0}
+                self.cell_ends |= {last_code_line(lines, len(lines))} - {0}
                 lines.append("")  # so that the end of one cell and the start of the next are different places
         self.code = "\n".join(lines) + "\n"
 
@@ -130,10 +126,3 @@ def _position(part: _Part, line: int, column: int) -> tuple[int, int]:
     if index >= len(part.masked.lines):
         return LineTable(part.source).position(len(part.source))
     return index + 1, source_column(part.masked, index, column)
-
-
-def _last_code_line(lines: Sequence[str], end: int) -> int:
-    """The one-based number of the last of `lines[:end]` that is neither blank nor a comment, or 0."""
-    while end and lines[end - 1].lstrip()[:1] in ("", "#"):
-        end -= 1
-    return end

@@ -4,7 +4,7 @@ import re
 from typing import NamedTuple
 
 from mllint.source.errors import SourceError
-from mllint.source.lexing import COMMENT, STRING
+from mllint.source.lexing import COMMENT, STRING, blank_strings_and_comments
 from mllint.source.lines import unify_line_ends
 from mllint.source.parsing import check_syntax
 
@@ -12,7 +12,8 @@ _PYTHON_CELL_MAGICS = frozenset({"time", "timeit", "capture", "prun", "debug", "
 _CELL_MAGIC = re.compile(r"(?:[ \t]*(?:#[^\n]*)?\n)*+[ \t]*%%(\w+)")
 _PROMPT = re.compile(r"(?:>>>|\.\.\.|In \[\d+\]:| *\.{3,}:)(?: |$)")
 _TIMED = re.compile(r"([ \t]*+)((?:[\w., ]++=[ \t]*)?)(%time[ \t]+)(?=[^-!%\s])")
-_ASSIGNED_ESCAPE = re.compile(r"""(?:[\w.,*() \t]|\[[^]=]*\])++=[ \t]*(?=!|%\w)""")
+_BRACKET_OR_EQUALS = re.compile(r"[][(){}]|(?<![-+*/%&|^@<>=!])=(?!=)[ \t]*")
+_ASSIGNED_ESCAPE = re.compile(r"!|%\w")
 _ESCAPE = re.compile(r"[ \t]*(?:[%!?]|[\w.*]++(?:\[[^]]*\]|\([^)]*\))?[\w.*]*\?\??[ \t]*(?:#.*)?$)")
 _AUTOMAGIC = re.compile(
     r"[ \t]*(?:pip3?|conda|mamba|micromamba|uv|cd|ls|ll|cat|cp|mv|rm|mkdir|rmdir|env|run|load|load_ext|autoreload"
@@ -116,8 +117,12 @@ def _mask_escapes(masked: Masked) -> Masked:
 def _stand_in(line: str) -> str | None:
     if _ESCAPE.match(line) or _AUTOMAGIC.match(line):
         return line[: len(line) - len(line.lstrip())] + "pass"
-    assignment = _ASSIGNED_ESCAPE.match(line)
-    return assignment.group() + "get_ipython()" if assignment else None
+    depth = 0
+    for token in _BRACKET_OR_EQUALS.finditer(blank_strings_and_comments(line)):
+        depth += (token[0] in "([{") - (token[0] in ")]}")
+        if token[0][0] == "=" and not depth:  # like IPython, look only after the first `=` outside brackets
+            return line[: token.end()] + "get_ipython()" if _ASSIGNED_ESCAPE.match(line, token.end()) else None
+    return None
 
 
 def _statement_end(text: str, start: int) -> int:

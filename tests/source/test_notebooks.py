@@ -166,5 +166,33 @@ def test_the_last_statement_of_each_cell_is_known():
     assert Document({None: "# %%\na\nb\n\n# %%\nc\n"}).cell_ends == {3, 6}
 
 
+JUPYTEXT = "# ---\n# jupyter:\n#   jupytext:\n#     text_representation:\n#       format_name: {}\n# ---\n\n"
+TENSOR = "import torch\nx = torch.ones(3)\n"
+
+
+@pytest.mark.parametrize(
+    ("script", "is_displayed"),
+    [
+        (JUPYTEXT.format("light") + TENSOR + "x.to('cuda')\n\n# Some prose\n\nprint(x)\n", True),
+        (JUPYTEXT.format("light") + TENSOR + "x.to('cuda')\nprint(x)\n", False),
+        (JUPYTEXT.format("percent") + "# %%\n" + TENSOR + "x.to('cuda')\n\nprint(x)\n", False),
+        ("# +\n" + TENSOR + "\nx.to('cuda')\n# -\nprint(x)\n", True),
+        ("# +\n" + TENSOR + "# -\n\nx.to('cuda')\n\nprint(x)\n", True),
+        ("# + tags=[]\n" + TENSOR + "x.to('cuda')\n\nprint(x)\n# -\n", False),
+        ("# + a bias\n" + TENSOR + "x.to('cuda')\n\nprint(x)\n", False),
+        (TENSOR + "x.to('cuda')\n\nprint(x)\n", False),
+    ],
+)
+def test_a_light_script_displays_the_last_line_of_a_cell(script, is_displayed):
+    assert codes(lint_source(script)) == ([] if is_displayed else ["MLL606"])
+
+
+@pytest.mark.parametrize(
+    "line", ["x: list = !ls", "d['a=b'] = !ls", "d[f(a=1)], e = %who_ls", "x: T['#'] = !echo it's"]
+)
+def test_any_target_can_take_a_magics_result(line):
+    assert codes(lint_source(notebook(f"{line}\n{FLOAT64}"), "nb.ipynb")) == ["MLL401"]
+
+
 def test_an_empty_file_is_a_new_notebook():
     assert codes(lint_source("", "Untitled.ipynb")) == []
