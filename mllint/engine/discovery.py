@@ -1,15 +1,18 @@
 """Turns the paths that the user named into the files to check."""
 
+import json
 import os
 import re
 from collections.abc import Iterable, Iterator
+from functools import cache
 from typing import NamedTuple
 
 from mllint.diagnostics import Diagnostic
 from mllint.engine.patterns import is_matched, is_within_match
 from mllint.engine.run_rules import failure
 from mllint.engine.settings import Pattern, Settings, SettingsFinder
-from mllint.source.decoding import decode_data, read_bytes
+from mllint.engine.tracked import tracked_paths
+from mllint.source.decoding import read_bytes
 from mllint.source.errors import SourceError
 from mllint.source.lines import LINE_END
 
@@ -72,9 +75,10 @@ def _exclusions(settings: Settings, base: str) -> tuple[Pattern, ...]:
 
 def _walk(top: str, finder: SettingsFinder, failures: list[Diagnostic]) -> Iterator[str]:
     """Links to folders are not followed, so there are no loops."""
-    pending = [(top, _inherited_ignores(top))]
+    tracked = cache(tracked_paths)  # git is asked only once something matches a pattern
+    pending = [(top, *_inherited_ignores(top), False)]
     while pending:
-        folder, ignores = pending.pop()
+        folder, repository, ignores, folder_is_ignored = pending.pop()
         try:
             with os.scandir(folder) as listing:
                 entries = {entry.name: entry.is_dir(follow_symlinks=False) for entry in listing}
@@ -85,7 +89,7 @@ def _walk(top: str, finder: SettingsFinder, failures: list[Diagnostic]) -> Itera
             continue
         settings = finder.for_folder(folder)
         if ".git" in entries:
-            ignores = _repository_ignores(folder)
+            repository, ignores, folder_is_ignored = folder, _repository_ignores(folder), False
         if ".gitignore" in entries:
             ignores += _read_ignores(folder, ".gitignore")
         # A pattern such as `tests` is a name at any depth, also in a folder outside the one it was given in.
@@ -96,10 +100,11 @@ def _walk(top: str, finder: SettingsFinder, failures: list[Diagnostic]) -> Itera
             path = os.path.join(folder, name)
             if is_matched(exclusions, path, is_folder):
                 continue
-            if settings.respect_gitignore and is_matched(ignores, path, is_folder):
+            is_ignored = settings.respect_gitignore and (folder_is_ignored or is_matched(ignores, path, is_folder))
+            if is_ignored and not (repository and path in tracked(repository)):
                 continue
             if is_folder:
-                pending.append((path, ignores))
+                pending.append((path, repository, ignores, is_ignored))
             elif not os.path.isdir(path):
                 yield path
 
@@ -112,8 +117,9 @@ def _rebased(pattern: Pattern, top: str) -> Pattern:
     return pattern if "/" in pattern.glob.rstrip("/") else Pattern(top, pattern.glob)
 
 
-def _inherited_ignores(top: str) -> tuple[Pattern, ...]:
-    """From the folders above `top`: up to the repository's root, or without one, up to the working directory."""
+def _inherited_ignores(top: str) -> tuple[str | None, tuple[Pattern, ...]]:
+    """The repository, and the patterns above `top`: up to its root, or without one, up to the working directory."""
+    repository = None
     above: list[str] = []
     ignores: tuple[Pattern, ...] = ()
     folder = top
@@ -125,10 +131,10 @@ def _inherited_ignores(top: str) -> tuple[Pattern, ...]:
         folder = os.path.dirname(folder)
         above.append(folder)
     else:
-        ignores = _repository_ignores(folder)
+        repository, ignores = folder, _repository_ignores(folder)
     inherited = (*ignores, *(pattern for parent in above[::-1] for pattern in _read_ignores(parent, ".gitignore")))
     # Naming an ignored folder asks for its contents, which a pattern such as `data/**` would hide.
-    return () if is_within_match(inherited, top, is_folder=True) else inherited
+    return repository, () if is_within_match(inherited, top, is_folder=True) else inherited
 
 
 def _repository_ignores(root: str) -> tuple[Pattern, ...]:
@@ -138,11 +144,8 @@ def _repository_ignores(root: str) -> tuple[Pattern, ...]:
 def _read_ignores(folder: str, name: str) -> tuple[Pattern, ...]:
     try:
         data = read_bytes(os.path.join(folder, name))
-    except SourceError:
+        text = data.decode(json.detect_encoding(data), "surrogateescape")  # PowerShell's `>` writes UTF-16
+    except (SourceError, UnicodeError):
         return ()
-    try:
-        text = decode_data(data).text
-    except SourceError:
-        text = data.decode("utf-8", "surrogateescape")
     globs = (re.sub(r"(?<!\\) +$", "", line) for line in LINE_END.split(text) if not line.startswith("#"))
     return tuple(Pattern(folder, glob) for glob in globs if glob.strip("!/"))

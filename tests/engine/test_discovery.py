@@ -59,6 +59,31 @@ def test_gitignore_agrees_with_git(patterns):
     assert found("src") == [name for name in expected if name.startswith("src/")]
 
 
+def test_a_tracked_file_is_not_ignored(monkeypatch):
+    touch("a.py local_é.py local_b.py data/deep/load.py data/deep/dump.py data/other/x.py venv/y.py")
+    write({".gitignore": "local_*\ndata/\nvenv/"})
+    subprocess.run(["git", "init", "-q"], check=True)
+    subprocess.run(["git", "add", "-f", "local_é.py", "data/deep/load.py", "venv/y.py"], check=True)
+    assert found() == ["a.py", "data/deep/load.py", "local_é.py"]
+    monkeypatch.setenv("PATH", "/absent")
+    assert found() == ["a.py"]
+
+
+def test_asking_git_runs_no_program_of_the_repositorys(project):
+    write({"a.py": "", ".gitignore": "a.py", "monitor": "#!/bin/sh\ntouch ran\n"})
+    os.chmod("monitor", 0o755)
+    for arguments in (["init", "-q"], ["add", "-f", "a.py"], ["config", "core.fsmonitor", str(project / "monitor")]):
+        subprocess.run(["git", *arguments], check=True)
+    assert found() == ["a.py"]
+    assert not os.path.exists("ran")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "latin-1"])
+def test_gitignore_as_people_save_it(encoding):
+    write({"a.py": "", "b.py": "", ".gitignore": "b.py\r\n# données\r\n".encode(encoding)})
+    assert found() == ["a.py"]
+
+
 def test_what_is_named_is_checked_though_git_ignores_it():
     touch("runs/a.py runs/deep/b.py")
     write({".gitignore": "runs/"})
