@@ -16,6 +16,10 @@ _DIRECTIVE = re.compile(
     r"|mllint[ \t]*:[ \t]*(?:(?P<skip>skip[-_]file\b)|ignore(?:[ \t]*\[(?P<rules>[^]]*)\]|(?![-\w]|[ \t]*\[))))",
     re.IGNORECASE,
 )
+_FLAKE8_FILE_DIRECTIVE = re.compile(
+    rf"#[ \t]*flake8[ \t]*[:=][ \t]*noqa\b(?:[ \t]*:[ \t]*(?P<codes>(?:{_CODE})(?:[, \t]+(?:{_CODE}))*))?",
+    re.IGNORECASE,
+)
 
 
 class _Directive(NamedTuple):
@@ -36,10 +40,12 @@ class Suppressions:
         self.skips_file = False
         self._by_line: dict[int, list[_Directive]] = {}
         self._used: set[tuple[int, str]] = set()
-        if not _DIRECTIVE.search(code):
+        self._whole_file: list[str] = []
+        if not _DIRECTIVE.search(code) and not _FLAKE8_FILE_DIRECTIVE.search(code):
             return
         self._table = LineTable(code)
         for comment in comments(code):
+            self._read_file_directive(comment)
             for match in _DIRECTIVE.finditer(code, comment.start(), comment.end()):
                 self.skips_file |= match["skip"] is not None
                 listed = match["rules"] if match["codes"] is None else match["codes"]
@@ -47,10 +53,17 @@ class Suppressions:
                 line = self._table.position(match.start())[0]
                 self._by_line.setdefault(line, []).append(_Directive(line, match, selectors))
 
+    def _read_file_directive(self, comment: re.Match[str]) -> None:
+        """As in flake8, it counts only on a line of its own."""
+        match = _FLAKE8_FILE_DIRECTIVE.match(comment[0])
+        if match and self._table.line(self._table.position(comment.start())[0]).lstrip() == comment[0]:
+            self.skips_file |= match["codes"] is None
+            self._whole_file += re.findall(r"\w+", match["codes"] or "")
+
     def suppresses(self, diagnostic: Diagnostic, statement: tuple[int, int] | None = None) -> bool:
         """Whether a comment on any line of the statement covers the diagnostic. Those that do count as used."""
         first, last = statement or (diagnostic.line, diagnostic.line)
-        suppressed = False
+        suppressed = any(specificity(selector, diagnostic.code, diagnostic.name) >= 0 for selector in self._whole_file)
         for line in {diagnostic.line, *range(first, last + 1)} if self._by_line else ():
             for directive in self._by_line.get(line, ()):
                 for selector in ("ALL",) if directive.selectors is None else directive.selectors:

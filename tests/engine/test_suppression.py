@@ -37,6 +37,22 @@ def test_any_line_of_the_statement_will_do(line, expected):
     assert codes(lint_source(with_comment(text, line, "# noqa: MLL201"))) == expected
 
 
+@pytest.mark.parametrize(
+    ("header", "expected"),
+    [
+        ("# flake8: noqa", []),
+        ("#!/usr/bin/env python\r\n  # FLAKE8=NOQA - generated", []),
+        ("# flake8: noqa: E501, MLL4", []),
+        ("# flake8: noqa: E501", ["MLL401"]),
+        ("import os  # flake8: noqa", ["MLL401"]),
+        ("'''\n# flake8: noqa\n'''", ["MLL401"]),
+    ],
+)
+def test_flake8s_comment_for_a_whole_file(header, expected):
+    assert codes(lint_source(f"{header}\n{FLOAT64}")) == expected
+    assert codes(lint_source(f"{header}\n{FLOAT64}", disable_noqa=True)) == ["MLL401"]
+
+
 def test_skip_file():
     assert lint_source("# mllint: skip-file\n" + FLOAT64 + "x = (") == []
     assert lint_source(notebook(FLOAT64, "# mllint: skip-file"), "nb.ipynb") == []
