@@ -17,6 +17,8 @@ from mllint.source.errors import SourceError
 if TYPE_CHECKING:
     from mllint.engine.fixing import Splice
 
+_INTERRUPTS = tuple(getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name))
+
 
 def encode_fixed(data: bytes, decoded: Decoded, text: str, passes: Sequence[Sequence[Splice]], path: str) -> bytes:
     """The bytes of `text`, equal to `data` outside the edits. Raises SourceError if there are no such bytes."""
@@ -54,8 +56,29 @@ def replace_file(path: str, expected: bytes, data: bytes) -> None:
         raise _not_fixed(f"cannot write the file: {error.strerror or error}") from None
 
 
+@contextmanager
+def interrupts_deferred() -> Iterator[None]:
+    """Ctrl-C, `kill` and a closed terminal take effect after the block."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    received: list[int] = []
+    # A handler that was not set from Python could not be put back.
+    handlers = {number: handler for number in _INTERRUPTS if (handler := signal.getsignal(number)) is not None}
+    try:
+        for number in handlers:
+            signal.signal(number, lambda number, frame: received.append(number))
+        yield
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+        for number in received:
+            signal.raise_signal(number)
+
+
+@interrupts_deferred()
 def write_atomically(path: str, data: bytes, *, expected: bytes | None = None, durable: bool = False) -> None:
-    """A reader, a crash or Ctrl-C finds the old bytes or the new ones, never a part."""
+    """A reader or a crash finds the old bytes or the new ones, never a part. An interrupt leaves no litter."""
     temporary = os.path.join(os.path.dirname(path), f".mllint-{os.urandom(6).hex()}.tmp")
     try:
         with open(temporary, "xb") as file:
@@ -72,22 +95,6 @@ def write_atomically(path: str, data: bytes, *, expected: bytes | None = None, d
         with suppress(OSError):
             os.unlink(temporary)
         raise
-
-
-@contextmanager
-def interrupts_deferred() -> Iterator[None]:
-    """Ctrl-C takes effect after the block."""
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    interrupts: list[int] = []
-    previous = signal.signal(signal.SIGINT, lambda number, frame: interrupts.append(number))
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGINT, previous)
-        if interrupts:
-            signal.raise_signal(signal.SIGINT)
 
 
 def _copy_permissions(status: os.stat_result, path: str) -> None:

@@ -13,15 +13,27 @@ from mllint.source.lines import split_lines
 from mllint.source.sources import sources_of_text
 
 _COLOURS = {"+": "green", "-": "red", "@": "cyan"}
+_ESCAPES = dict(zip('\a\b\t\n\v\f\r"\\', 'abtnvfr"\\', strict=True))
 
 
 def patch(path: str, before: bytes, after: bytes) -> bytes:
     """Exact to the byte, for `git apply` or `patch -p1`."""
-    name = fsencode(path.replace(sep, "/").lstrip("/"))
+    name = path.replace(sep, "/").lstrip("/")
     old, new = BytesIO(before).readlines(), BytesIO(after).readlines()
-    ending = b"\t" if b" " in name else b""
-    lines = diff_bytes(unified_diff, old, new, b"a/" + name + ending, b"b/" + name + ending)
+    lines = diff_bytes(unified_diff, old, new, _label(f"a/{name}"), _label(f"b/{name}"))
     return b"".join(line if line.endswith(b"\n") else line + b"\n\\ No newline at end of file\n" for line in lines)
+
+
+def _label(name: str) -> bytes:
+    """Quoted as by git with `core.quotePath=false`, so that a name in any script stays readable."""
+    escaped = "".join(map(_escaped, name))
+    return fsencode((name if escaped == name else f'"{escaped}"') + ("\t" if " " in name else ""))
+
+
+def _escaped(character: str) -> str:
+    if character in _ESCAPES:
+        return "\\" + _ESCAPES[character]
+    return character if character.isprintable() else "".join(f"\\{byte:03o}" for byte in fsencode(character))
 
 
 def for_reading(path: str, before: bytes, after: bytes, *, colour: bool) -> str:
