@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-
-from mllint.domain.context import Application
 from mllint.domain.events import Call
 from mllint.domain.kinds import Role
 from mllint.domain.ops import Op
@@ -67,22 +64,3 @@ def is_stateful(optimizer: Value) -> bool:
 def updates_of(module: Module, optimizer: Value) -> list[Call]:
     calls = module.method_calls("step", "update", "apply_gradients", "apply", "minimize", "__call__")
     return [c for c in calls if optimizer.may_be(c.receiver) or (c.method == "step" and optimizer in c.args)]
-
-
-def updates_outside_jit(module: Module) -> Iterator[tuple[Call, Application]]:
-    """JAX optimizer updates that run operation by operation after a compiled gradient step."""
-    for update in module.method_calls("update", "__call__", "apply_gradients") if module.record.applications else ():
-        if update.context.trace is not None or not update.loops or not _is_jax_optimizer(update.receiver):
-            continue
-        for given in (item.holder for value in update.values for item in flow.held(value)):
-            step = given.context.trace
-            if given.op is not Op.GRADIENT or step is None or step.transform.control_flow:
-                continue
-            if step.call.loops == update.loops and update.accompanies(step.call):
-                yield update, step
-
-
-def _is_jax_optimizer(value: Value | None) -> bool:
-    if value is not None and value.role is Role.OPTIMIZER:
-        return value.library in jax.JAX_LIBRARIES
-    return value is not None and value.role in (Role.GRADIENT_TRANSFORMATION, Role.TRAIN_STATE)

@@ -2,27 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-
-from mllint.domain.context import Application, Site
-from mllint.domain.events import Call, Write
+from mllint.domain.events import Call
 from mllint.domain.kinds import Role
-from mllint.domain.ops import Op
-from mllint.domain.values import Value
-from mllint.frameworks import jax, numpy, python
-from mllint.queries import flow, purpose, repetition, staleness
-from mllint.queries.module import Module
-
-_COMPUTED = frozenset({Op.ARGUMENT, Op.GRADIENT, Op.FORWARD, Op.LINEAR, Op.LOSS})
-
-
-def _trace_of(site: Site) -> Application | None:
-    """The trace that replays `site`'s surroundings. Numba and TorchScript compile the code itself."""
-    trace = site.context.trace
-    if trace is None or trace.transform.library == "numba" or trace.transformed.name == "torch.jit.script":
-        return None
-    inside = [activation.function for activation in site.stack() if activation.start >= trace.start]
-    return None if any(purpose.is_constructor(function) or function.cached for function in inside) else trace
+from mllint.frameworks import numpy, python
 
 
 def is_draw(call: Call) -> bool:
@@ -32,100 +14,3 @@ def is_draw(call: Call) -> bool:
     namespace, _, last = call.name.rpartition(".")
     is_scipy = call.name.startswith("scipy.stats.") and last == "rvs"
     return call.name in python.RANDOM_DRAWS or is_scipy or (namespace == "numpy.random" and last not in numpy.NOT_DRAWS)
-
-
-def host_draws(module: Module) -> Iterator[tuple[Call, Application]]:
-    for call in module.record.calls if module.record.applications else ():
-        if call.context.trace is not None and is_draw(call) and (trace := _trace_of(call)) is not None:
-            is_initialiser = any(purpose.is_initialiser(a.function) for a in call.stack() if a.start >= trace.start)
-            if not (is_initialiser or repetition.is_switched_off(call) or _is_constant_table(module, call, trace)):
-                yield call, trace
-
-
-def _is_constant_table(module: Module, draw: Call, trace: Application) -> bool:
-    """Numbers that are seeded on the spot are meant to be the same every time."""
-    generator = draw.receiver
-    if generator is not None:
-        return generator.context.trace is trace and bool(generator.inputs)
-    return any(seed.context.trace is trace for seed in module.calls_to("numpy.random.seed", "random.seed"))
-
-
-def clock_reads(module: Module) -> Iterator[tuple[Call, Application]]:
-    """Those that go into the result. One that is only logged may be timing the trace."""
-    for call in module.calls_to(*python.CLOCKS):
-        trace = _trace_of(call)
-        if trace is not None and trace.result is not None and flow.depends_on(trace.result, call.result):
-            yield call, trace
-
-
-def outer_writes(module: Module) -> Iterator[tuple[Write, Application]]:
-    """Writes of traced data to state that outlives the trace and that the transform does not track."""
-    for write in module.record.writes if module.record.applications else ():
-        trace = _trace_of(write)
-        if trace is None or not write.is_older_than(trace) or repetition.is_lazy_initialisation(write):
-            continue
-        if isinstance(write.owner, Value) and _is_tracked(module, write, write.owner, trace):
-            continue
-        is_lasting = write.value.role is not Role.VARIABLE and not _is_taken_back(module, write, trace)
-        if is_lasting and not _is_scratch(module, write, trace) and _is_traced_data(write.value, trace):
-            yield write, trace
-
-
-def _is_scratch(module: Module, write: Write, trace: Application) -> bool:
-    """An attribute that each trace sets before it reads it only hands a value from one method to another."""
-    if write.kind != "attribute":
-        return False
-    reads = flow.between(module.record.reads, trace.start, trace.end)
-    own = [read for read in reads if read.owner is write.owner and read.key == write.key]
-    first = next(
-        other for other in flow.writes_to(module, write.owner) if other.key == write.key and other.time > trace.start
-    )
-    return bool(own) and own[0].time > first.time and any(read.activation is not write.activation for read in own)
-
-
-def _is_taken_back(module: Module, write: Write, trace: Application) -> bool:
-    """`stack.append(x)` with a `stack.pop()` before the trace ends leaves nothing behind."""
-    if write.call is None or write.call.method != "append":
-        return False
-    pops = flow.between(module.method_calls("pop"), write.time, trace.end)
-    return any(pop.receiver is write.owner and not pop.args and pop.accompanies(write) for pop in pops)
-
-
-def _is_traced_data(value: Value, trace: Application) -> bool:
-    for part in flow.sources(value, stop=lambda part: part.context.trace is not trace or part.op is Op.ARGUMENT):
-        if part.context.trace is trace and (part.op in _COMPUTED or (part.is_array and part.library != "numpy")):
-            return True
-    return False
-
-
-def _is_tracked(module: Module, write: Write, owner: Value, trace: Application) -> bool:
-    transform, holder = trace.transform, owner.holder
-    is_own_module = holder.role is Role.MODEL and holder.library == transform.library
-    is_state = owner.role is Role.VARIABLE or write.key in ("value", ...) or is_own_module
-    is_unknown_method = write.call is not None and type(owner) is Value and not owner.is_array and owner.role is None
-    if owner.library == "torch" or is_unknown_method or (is_state and transform.tracks_state):
-        return True
-    if {owner, *owner.holders}.isdisjoint(staleness.tracked_by(trace)):
-        return False
-    return holder.library != "nnx" or not _loses_nnx_changes(module, write, holder, trace)
-
-
-def _loses_nnx_changes(module: Module, site: Site, changed: Value, trace: Application) -> bool:
-    """Plain JAX transforms work on a copy of an nnx object, unless Flax's mutable variables are switched on."""
-    if any(application.transform.tracks_state for application in site.context.transforms):
-        return False
-    if any("hijax" in word for call in module.calls_under("flax.") for word in (call.name, *call.kwargs)):
-        return False
-    returned = flow.sources(trace.result, lambda value: value.op in _COMPUTED) if trace.result else ()
-    return not any(part.unwrapped is changed for part in returned)
-
-
-def lost_updates(module: Module) -> Iterator[tuple[Call, Application]]:
-    """nnx optimizers updated under a transform that works on a copy of them."""
-    for call in module.method_calls(*jax.NNX_MUTATORS):
-        trace, optimizer = _trace_of(call), call.receiver and call.receiver.unwrapped
-        if trace is None or optimizer is None or optimizer.role is not Role.OPTIMIZER or optimizer.library != "nnx":
-            continue
-        is_outer = optimizer.time < trace.start or optimizer.op is Op.PARAMETER
-        if is_outer and not call.followed and _loses_nnx_changes(module, call, optimizer, trace):
-            yield call, trace

@@ -1,7 +1,9 @@
 from collections.abc import Iterator
 
 from mllint.api import Container, Finding, Module, Severity, rule
-from mllint.queries import guards
+from mllint.domain.context import Application
+from mllint.domain.events import Read, Write
+from mllint.queries import flow, purpose, repetition, statics
 
 
 @rule("MLL504", "recompiling-global", Severity.WARNING)
@@ -39,7 +41,7 @@ def check(module: Module) -> Iterator[Finding]:
 
     Fix: none.
     """
-    for read, write in guards.failing_reads(module):
+    for read, write in failing_reads(module):
         is_container = type(read.value) is Container
         yield Finding(
             read,
@@ -49,3 +51,35 @@ def check(module: Module) -> Iterator[Finding]:
             cause=write,
             subject=(id(read.owner), read.key),
         )
+
+
+def failing_reads(module: Module) -> Iterator[tuple[Read, Write]]:
+    """Reads of an int that keeps changing, or of a global container that the compiled code fills."""
+    for application in module.record.applications:
+        if application.transform.guards:
+            for read in flow.between(module.record.reads, application.start, application.end):
+                if read.is_older_than(application) and (write := next(_changes(module, read, application), None)):
+                    yield read, write
+
+
+def _changes(module: Module, read: Read, application: Application) -> Iterator[Write]:
+    value = read.value
+    if value.library == "python" and value.dtype == "int":
+        writes = (write for write in flow.writes_to(module, read.owner) if write.key == read.key)
+        yield from (write for write in writes if _keeps_changing(module, write, application))
+    elif type(value) is Container and read.is_global:
+        yield from (write for write in flow.writes_to(module, value) if application in write.context.transforms)
+
+
+def _keeps_changing(module: Module, write: Write, application: Application) -> bool:
+    if write.value.dtype != "int" or purpose.in_constructor(write):
+        return False
+    is_unordered = write.context.entry != application.call.context.entry
+    if write.augments and (is_unordered or application in write.context.transforms):
+        return True
+    return any(
+        not repetition.is_short(loop)
+        and not write.owner_is_made_in(loop)
+        and statics.changes_in(module, write.value, loop)
+        for loop in write.shared_loops(application.call)
+    )

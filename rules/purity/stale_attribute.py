@@ -1,7 +1,8 @@
 from collections.abc import Iterator
 
 from mllint.api import Finding, Module, Severity, rule
-from mllint.queries import staleness
+
+from . import _staleness
 
 
 @rule("MLL502", "stale-attribute", Severity.ERROR, yields_to=("MLL505", "MLL103"))
@@ -52,7 +53,7 @@ def check(module: Module) -> Iterator[Finding]:
 
     Fix: none.
     """
-    for stale in staleness.stale_reads(module):
+    for stale in _staleness.stale_reads(module):
         if stale.is_attribute:
             yield Finding(
                 stale.read,

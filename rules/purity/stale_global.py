@@ -3,7 +3,8 @@ from collections.abc import Iterator
 import libcst as cst
 
 from mllint.api import Finding, Module, Severity, codemods, rule
-from mllint.queries import staleness
+
+from . import _staleness
 
 
 @rule("MLL501", "stale-global", Severity.ERROR, yields_to=("MLL505", "MLL103"))
@@ -52,7 +53,7 @@ def check(module: Module) -> Iterator[Finding]:
 
     Fix: unsafe; passes the variable as an argument, when all callers are in the file.
     """
-    for stale in staleness.stale_reads(module):
+    for stale in _staleness.stale_reads(module):
         if not stale.is_attribute:
             read, node = stale.read, stale.read.node
             yield Finding(

@@ -3,16 +3,17 @@
 import libcst as cst
 
 from mllint.api import Module, Patch, Safety, Transformed, codemods, syntax
-from mllint.queries import caches, rebuilding
+
+from . import _caches, _rebuilding
 
 
-def hoist(module: Module, rebuilt: rebuilding.Rebuilt) -> Patch | None:
+def hoist(module: Module, rebuilt: _rebuilding.Rebuilt) -> Patch | None:
     built = rebuilt.built
     site = rebuilt.request or built
     tree, node = site.tree, site.node
     if built.transform.control_flow or not module.owns(site):
         return None
-    safety = Safety.SAFE if site is built and caches.is_pure(module, built) else Safety.UNSAFE
+    safety = Safety.SAFE if site is built and _caches.is_pure(module, built) else Safety.UNSAFE
     name = _name_for(rebuilt)
     if rebuilt.loop is not None and rebuilt.is_in_loop:
         # The outermost loop that it can leave, so that one fix is enough.
@@ -24,7 +25,7 @@ def hoist(module: Module, rebuilt: rebuilding.Rebuilt) -> Patch | None:
     return patch
 
 
-def _name_for(rebuilt: rebuilding.Rebuilt) -> str:
+def _name_for(rebuilt: _rebuilding.Rebuilt) -> str:
     """`jit_loss` for `jax.jit(loss)`."""
     built = function = rebuilt.built
     while isinstance(function.function, Transformed):

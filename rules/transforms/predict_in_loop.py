@@ -1,7 +1,16 @@
 from collections.abc import Iterator
 
 from mllint.api import Finding, Module, Severity, codemods, rule
-from mllint.queries import keras_loops
+from mllint.domain.context import Loop
+from mllint.domain.events import Call
+from mllint.domain.ops import Op
+from mllint.domain.values import Container, Value
+from mllint.frameworks import operations
+from mllint.queries import flow, repetition
+
+_ELEMENTWISE = frozenset(
+    {Op.DIVIDE, Op.SUBTRACT, Op.MULTIPLY, Op.ASTYPE, Op.ARRAY, Op.ASARRAY, Op.CONVERT_TO_TENSOR, Op.FLOAT32, Op.CAST}
+)
 
 
 @rule("MLL208", "predict-in-loop", Severity.WARNING)
@@ -35,7 +44,7 @@ def check(module: Module) -> Iterator[Finding]:
 
     Fix: unsafe; calls the model and converts its result to NumPy.
     """
-    for call, loop in keras_loops.single_predictions(module):
+    for call, loop in single_predictions(module):
         sample, fix = call.node_of(call.args[0]), None
         if sample is not None and call.receiver_node is not None:
             template = "<numpy.asarray>({model}({sample}, training=False))"
@@ -50,3 +59,50 @@ def check(module: Module) -> Iterator[Finding]:
             fix=fix,
             cause=loop,
         )
+
+
+def _is_one_sample(value: Value) -> bool:
+    if value.op is Op.JOIN:
+        return all(map(_is_one_sample, value.inputs))
+    if value.shape and value.shape[0] == 1:
+        return True
+    if value.op is Op.UNSQUEEZE:
+        return any(part.constant == 0 for part in value.inputs[1:])
+    if value.op is Op.ITEM:
+        return _picks_one_row(value.inputs[1])
+    source = value.inputs[0] if value.inputs else value
+    if operations.EFFECTS.get(value.op) is operations.Effect.CONVERT and type(source) is Container:
+        return len(source.items or ()) == 1
+    return value.op in _ELEMENTWISE and source is not value and _is_one_sample(source)
+
+
+def _picks_one_row(index: Value) -> bool:
+    """`[None]` or `[i : i + 1]`."""
+    first = index.items[0] if type(index) is Container and index.items else index
+    if first.op is Op.SLICE:
+        lower, upper = first.inputs[:2]
+        return upper.op is Op.ADD and upper.inputs[0] is lower and upper.inputs[-1].constant == 1
+    return first.constant is None or first.name == "numpy.newaxis"
+
+
+def single_predictions(module: Module) -> Iterator[tuple[Call, Loop]]:
+    """`predict` calls that a loop makes on one sample at a time."""
+    for call in module.method_calls("predict"):
+        model, loops = call.receiver, [loop for loop in call.loops if loop.is_python]
+        if model is None or not loops or call.followed or not call.args or not _is_one_sample(call.args[0]):
+            continue
+        takes_keras_options = "verbose" in call.kwargs and not module.libraries.isdisjoint(("keras", "tensorflow"))
+        is_keras = model.library == "keras" or (model.role is None and takes_keras_options)
+        loop = loops[-1]
+        if is_keras and not (repetition.is_short(loop) or model.made_in(loop) or _is_per_epoch(module, call, loop)):
+            yield call, loop
+
+
+def _is_per_epoch(module: Module, prediction: Call, loop: Loop) -> bool:
+    """A fixed sample, looked at after each `fit` on a whole data set."""
+    sample = prediction.args[0]
+    if sample.made_in(loop) or any(write.previous is sample for write in flow.during(module.record.writes, loop)):
+        return False
+    return any(
+        fit.loops[-1:] == [loop] and not any(map(_is_one_sample, fit.args)) for fit in module.method_calls("fit")
+    )

@@ -1,7 +1,8 @@
 from collections.abc import Iterator
 
 from mllint.api import Finding, Module, Severity, rule
-from mllint.queries import rebuilding
+from mllint.domain.kinds import Role
+from mllint.domain.values import Bound, Transformed
 
 
 @rule("MLL206", "raw-vmap-on-module", Severity.NOTE)
@@ -32,10 +33,17 @@ def check(module: Module) -> Iterator[Finding]:
 
     Fix: none.
     """
-    for built in rebuilding.objax_modules_under_vmap(module):
+    for built in objax_modules_under_vmap(module):
         yield Finding(
             built,
             f"`{built.label}` hides an Objax module's state from the transform; it goes wrong once the module writes "
             "state or draws random numbers",
             "build `objax.Vectorize` once, in `__init__`",
         )
+
+
+def objax_modules_under_vmap(module: Module) -> Iterator[Transformed]:
+    for built in module.record.builds:
+        target = built.function.receiver if type(built.function) is Bound else built.function
+        if built.name == "jax.vmap" and target.role is Role.MODEL and target.library == "objax":
+            yield built

@@ -2,9 +2,8 @@ from collections.abc import Iterator
 
 from mllint.api import Finding, Module, Severity, rule
 from mllint.frameworks import jax
-from mllint.queries import rebuilding
 
-from . import _hoisting
+from . import _hoisting, _rebuilding
 
 
 @rule("MLL203", "rebuilt-wrapper", Severity.NOTE, yields_to=("MLL201", "MLL202", "MLL206"))
@@ -46,7 +45,7 @@ def check(module: Module) -> Iterator[Finding]:
     Fix: safe; hoists the transform when its arguments do not change. It is unsafe for a `jit` whose function is not
     known to be pure.
     """
-    for rebuilt in rebuilding.rebuilt(module):
+    for rebuilt in _rebuilding.rebuilt(module):
         built, loop = rebuilt.built, rebuilt.loop
         if not rebuilt.recompiles:
             is_bare = built.transform.library in jax.JAX_LIBRARIES and not built.transform.traces

@@ -1,9 +1,8 @@
 from collections.abc import Iterator
 
 from mllint.api import Finding, Module, Severity, rule
-from mllint.queries import caches, rebuilding
 
-from . import _hoisting
+from . import _caches, _hoisting, _rebuilding
 
 
 @rule("MLL201", "transform-in-loop", Severity.WARNING)
@@ -51,12 +50,12 @@ def check(module: Module) -> Iterator[Finding]:
     Fix: hoists the transform when nothing it captures changes in the loop. It is safe when all that the function calls
     is known and pure, and unsafe otherwise, as for bound methods, `objax.Jit` and `torch.jit.trace`.
     """
-    for rebuilt in rebuilding.rebuilt(module):
+    for rebuilt in _rebuilding.rebuilt(module):
         if rebuilt.recompiles and rebuilt.loop is not None and rebuilt.is_in_loop:
             built = rebuilt.built
             yield Finding(
                 rebuilt.request or built,
-                f"`{built.call.title}` compiles again on every iteration: {caches.reason(built)}",
+                f"`{built.call.title}` compiles again on every iteration: {_caches.reason(built)}",
                 "put `jax.jit` around the code that runs it, outside the loop"
                 if built.transform.control_flow
                 else "build it once before the loop, and pass what changes as arguments",

@@ -1,9 +1,9 @@
 from collections.abc import Iterator
 
 from mllint.api import Finding, Module, Severity, rule
-from mllint.queries import caches, purpose, rebuilding
+from mllint.queries import purpose
 
-from . import _hoisting
+from . import _caches, _hoisting, _rebuilding
 
 
 @rule("MLL202", "transform-per-call", Severity.WARNING)
@@ -44,13 +44,13 @@ def check(module: Module) -> Iterator[Finding]:
 
     Fix: hoists the transform to the module, which is safe as for MLL201; or else, unsafe, to `__init__`.
     """
-    for rebuilt in rebuilding.rebuilt(module):
+    for rebuilt in _rebuilding.rebuilt(module):
         built, loop = rebuilt.built, rebuilt.loop
         if rebuilt.recompiles and not rebuilt.is_in_loop and built.activation is not None:
             yield Finding(
                 built,
                 f"`{built.call.title}` compiles again on every call of `{built.activation.name}`: "
-                f"{caches.reason(built)}",
+                f"{_caches.reason(built)}",
                 "put `jax.jit` around the step that calls this, and build that once"
                 if built.transform.control_flow
                 else "build it once, at module level or in `__init__`, and pass what changes as arguments",

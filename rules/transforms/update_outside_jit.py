@@ -1,7 +1,13 @@
 from collections.abc import Iterator
 
 from mllint.api import Finding, Module, Severity, rule
-from mllint.queries import optimizers
+from mllint.domain.context import Application
+from mllint.domain.events import Call
+from mllint.domain.kinds import Role
+from mllint.domain.ops import Op
+from mllint.domain.values import Value
+from mllint.frameworks import jax
+from mllint.queries import flow
 
 
 @rule("MLL207", "update-outside-jit", Severity.NOTE)
@@ -46,10 +52,29 @@ def check(module: Module) -> Iterator[Finding]:
 
     Fix: none.
     """
-    for update, step in optimizers.updates_outside_jit(module):
+    for update, step in updates_outside_jit(module):
         yield Finding(
             update,
             f"`{update.title}` runs operation by operation, outside the compiled `{step.call.title}`",
             "move the update into the jitted step",
             related=[(step.call, "the compiled gradient step")],
         )
+
+
+def updates_outside_jit(module: Module) -> Iterator[tuple[Call, Application]]:
+    """JAX optimizer updates that run operation by operation after a compiled gradient step."""
+    for update in module.method_calls("update", "__call__", "apply_gradients") if module.record.applications else ():
+        if update.context.trace is not None or not update.loops or not _is_jax_optimizer(update.receiver):
+            continue
+        for given in (item.holder for value in update.values for item in flow.held(value)):
+            step = given.context.trace
+            if given.op is not Op.GRADIENT or step is None or step.transform.control_flow:
+                continue
+            if step.call.loops == update.loops and update.accompanies(step.call):
+                yield update, step
+
+
+def _is_jax_optimizer(value: Value | None) -> bool:
+    if value is not None and value.role is Role.OPTIMIZER:
+        return value.library in jax.JAX_LIBRARIES
+    return value is not None and value.role in (Role.GRADIENT_TRANSFORMATION, Role.TRAIN_STATE)

@@ -1,7 +1,20 @@
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from mllint.api import Finding, Module, Severity, codemods, rule, syntax
-from mllint.queries import statics
+from mllint.domain.context import Application, Loop
+from mllint.domain.kinds import Role
+from mllint.domain.values import Container, Instance, Value
+from mllint.interpreter.calls import tracing
+from mllint.queries import repetition, statics
+
+
+class VaryingArgument(NamedTuple):
+    application: Application
+    argument: Value
+    culprit: Value
+    """The argument itself, or the field of it that changes."""
+    loop: Loop
 
 
 @rule("MLL204", "varying-static-arg", Severity.WARNING)
@@ -42,7 +55,7 @@ def check(module: Module) -> Iterator[Finding]:
     Fix: unsafe; passes a number as a tensor or array, for `tf.function` and `filter_jit`. A static argument must be
     hashable, so it gets no fix: stop marking it static.
     """
-    for application, argument, culprit, loop in statics.varying_arguments(module):
+    for application, argument, culprit, loop in varying_arguments(module):
         call = application.call
         node, wrapper = call.node_of(argument), _WRAPPERS.get(application.transform.library)
         name = syntax.label(node) if node else "an argument"
@@ -60,6 +73,53 @@ def check(module: Module) -> Iterator[Finding]:
             fix=fix,
             cause=loop,
         )
+
+
+def varying_arguments(module: Module) -> Iterator[VaryingArgument]:
+    for application in module.record.applications:
+        call, built = application.call, application.transformed
+        if (
+            not application.transform.traces
+            or application.transform.control_flow
+            or call.context.trace
+            or call.synthetic
+        ):
+            continue
+        loops = [loop for loop in call.loops if loop not in built.context.loops and not _is_small_set(loop)]
+        if loops and "input_signature" not in built.call.kwargs:
+            for argument, culprit in _static_parts(application):
+                if (
+                    loop := next((loop for loop in loops if statics.changes_in(module, culprit, loop)), None)
+                ) is not None:
+                    yield VaryingArgument(application, argument, culprit, loop)
+
+
+def _is_small_set(loop: Loop) -> bool:
+    return repetition.is_short(loop) or repetition.lists_options(loop)
+
+
+def _static_parts(application: Application) -> Iterator[tuple[Value, Value]]:
+    call, transform = application.call, application.transform
+    static = tracing.static_arguments(application.transformed) or set()
+    for slot, argument in (*enumerate(call.args), *call.kwargs.items()):
+        is_static = transform.python_is_static or slot in static
+        for part in _fields(argument):
+            # An optimizer's update rule is a static field of the state that holds it.
+            if is_static or (part is not argument and part.role is Role.GRADIENT_TRANSFORMATION):
+                yield argument, part
+
+
+def _fields(value: Value, depth: int = 0) -> Iterator[Value]:
+    yield value
+    parts: list[Value] = []
+    if type(value) is Container:
+        parts = value.contents()
+    elif type(value) is Instance and value.cls is not None:
+        parts = list((value.members or {}).values()) if value.cls.has_fields else []
+    elif value.role in (Role.OPTIMIZER, Role.TRAIN_STATE) and value.library != "keras":
+        parts = [part for part in value.inputs if part.role is Role.GRADIENT_TRANSFORMATION]
+    for part in parts if depth < 2 else ():
+        yield from _fields(part, depth + 1)
 
 
 _WRAPPERS = {"tf": "<tensorflow.constant>({0})", "equinox": "<jax.numpy.asarray>({0})"}

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 from mllint.domain.context import Activation, Application, Loop, Site
 from mllint.domain.kinds import Rebuild, Role
 from mllint.domain.ops import Op
 from mllint.domain.values import Bound, Partial, Transformed, Value
-from mllint.queries import caches, flow, purpose, repetition
+from mllint.queries import flow, purpose, repetition
 from mllint.queries.module import Module, remembered
+
+from . import _caches
 
 
 class Rebuilt(NamedTuple):
@@ -43,7 +44,7 @@ def rebuilt(module: Module) -> list[Rebuilt]:
 
 def _is_worth_a_note(built: Transformed) -> bool:
     maps_a_layer = not built.transform.traces and any(purpose.is_jax_module_method(a.function) for a in built.stack())
-    return not built.transform.control_flow and not maps_a_layer and not caches.is_unclear(built)
+    return not built.transform.control_flow and not maps_a_layer and not _caches.is_unclear(built)
 
 
 def _is_at_home_in_traced_code(built: Transformed) -> bool:
@@ -58,7 +59,7 @@ def _is_in_inner_loop(use: Application) -> bool:
 
 
 def _in_loop(module: Module, built: Transformed, loop: Loop) -> Rebuilt | None:
-    is_used = any(use.call.is_within(loop) for use in caches.uses(built))
+    is_used = any(use.call.is_within(loop) for use in _caches.uses(built))
     is_used |= any(call.receiver is built for call in module.method_calls("lower")) and repetition.is_training(
         module, loop
     )
@@ -71,7 +72,7 @@ def _in_loop(module: Module, built: Transformed, loop: Loop) -> Rebuilt | None:
         return None
     if _is_at_home_in_traced_code(built) and not repetition.runs_eagerly(module, loop):
         return None
-    return Rebuilt(built, loop, caches.misses(built, loop))
+    return Rebuilt(built, loop, _caches.misses(built, loop))
 
 
 def _in_function(module: Module, built: Transformed) -> Rebuilt | None:
@@ -83,11 +84,11 @@ def _in_function(module: Module, built: Transformed) -> Rebuilt | None:
     if not _is_used_up(module, built, function, is_property):
         return _from_factory(module, built, loop) if loop is not None and loop.is_written else None
     if loop is not None and _calls_it_each_time(module, built, function, loop):
-        return Rebuilt(built, loop, caches.misses(built, loop))
+        return Rebuilt(built, loop, _caches.misses(built, loop))
     step = function if is_property else purpose.per_batch_caller(built)
     if step is None or repetition.may_be_traced(module, built) or _is_at_home_in_traced_code(built):
         return None
-    recompiles = caches.misses(built, step)
+    recompiles = _caches.misses(built, step)
     is_compiler = built.transform.traces or built.transform.guards
     if purpose.is_jax_module_method(step.function) and not is_property:
         return None
@@ -96,25 +97,25 @@ def _in_function(module: Module, built: Transformed) -> Rebuilt | None:
 
 def _from_factory(module: Module, built: Transformed, loop: Loop) -> Rebuilt | None:
     """A factory is right to build it; the loop that calls the factory for each single use is not."""
-    uses, request = caches.uses(built), flow.caller_in(built, loop.activation)
+    uses, request = _caches.uses(built), flow.caller_in(built, loop.activation)
     if not uses or not all(use.call.is_within(loop) for use in uses) or flow.is_kept(module, built):
         return None
     is_conditional = any(repetition.guards_within(built, loop))
     if is_conditional or built.activation is None or not _calls_it_each_time(module, built, built.activation, loop):
         return None
-    return Rebuilt(built, loop, True, request) if caches.misses(built, loop) else None
+    return Rebuilt(built, loop, True, request) if _caches.misses(built, loop) else None
 
 
 def _is_used_up(module: Module, built: Transformed, function: Activation, is_property: bool) -> bool:
     """As opposed to returned or stored, as a factory does."""
     if flow.is_kept(module, built):
         return purpose.is_per_batch(function.function) and not repetition.is_guarded(module, built, function)
-    is_called = any(use.call.is_within(function) for use in caches.uses(built))
+    is_called = any(use.call.is_within(function) for use in _caches.uses(built))
     return is_property or (is_called and not flow.is_returned(built, function))
 
 
 def _calls_it_each_time(module: Module, built: Transformed, function: Activation, loop: Loop) -> bool:
-    if any(map(_is_in_inner_loop, caches.uses(built))) or repetition.happens_once(function.call, loop):
+    if any(map(_is_in_inner_loop, _caches.uses(built))) or repetition.happens_once(function.call, loop):
         return False
     is_sweep = repetition.builds_model(module, loop) or repetition.lists_options(loop)
     if is_sweep or _varies_by_design(module, built, loop):
@@ -146,7 +147,7 @@ def _varies_by_design(module: Module, built: Transformed, loop: Loop) -> bool:
 def _is_sweep(module: Module, built: Transformed, loop: Loop) -> bool:
     if repetition.builds_model(module, loop):
         return True
-    reuses = [use for use in caches.uses(built) if _is_in_inner_loop(use)]
+    reuses = [use for use in _caches.uses(built) if _is_in_inner_loop(use)]
     if repetition.lists_options(loop):
         is_cheap = built.transform.rebuild is Rebuild.CACHED or repetition.is_short(loop)
         return bool(reuses) or built.transform.control_flow or (is_cheap and _captures_element(module, built, loop))
@@ -163,13 +164,6 @@ def _starts_afresh(module: Module, use: Application, loop: Loop) -> bool:
 
 
 def _captures_element(module: Module, built: Transformed, loop: Loop) -> bool:
-    reads = (read for use in caches.uses(built) for read in flow.between(module.record.reads, use.start, use.end))
+    reads = (read for use in _caches.uses(built) for read in flow.between(module.record.reads, use.start, use.end))
     captured = [*(read.value for read in reads), *(built.function.inputs if type(built.function) is Partial else ())]
     return any(part.loop is loop for value in captured for part in flow.sources(value))
-
-
-def objax_modules_under_vmap(module: Module) -> Iterator[Transformed]:
-    for built in module.record.builds:
-        target = built.function.receiver if type(built.function) is Bound else built.function
-        if built.name == "jax.vmap" and target.role is Role.MODEL and target.library == "objax":
-            yield built
