@@ -61,7 +61,7 @@ def _is_pure(module: Module, call: Call) -> bool:
         receiver.op in (Op.FORWARD, Op.LOSS)
         or (receiver.op in operations.EFFECTS and operations.EFFECTS[receiver.op] is not Effect.CAST)
     )
-    if op is Op.SCATTER and receiver.library != "torch" and type(call.constant(0, "dim", None)) is not int:
+    if op == Op.SCATTER and receiver.library != "torch" and type(call.constant(0, "dim", None)) is not int:
         return False  # a plot
     if receiver.library == "numpy" and operations.EFFECTS[op] is Effect.COMBINE:
         return False  # an array of objects, such as sets
