@@ -17,7 +17,7 @@ def cast(module: Module, mismatch: precision.Mismatch, safety: Safety) -> Patch 
     node = boundary.node if boundary else mismatch.argument
     if template is None or node is None:
         return None
-    return codemods.rewrite(mismatch.site.tree, node, template, title="Cast to float32", safety=safety)
+    return codemods.rewrite((boundary or mismatch.site).tree, node, template, title="Cast to float32", safety=safety)
 
 
 def name(mismatch: precision.Mismatch) -> str:

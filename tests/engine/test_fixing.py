@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from mllint import fix_source
+from mllint import fix_source, lint_paths
 from mllint.diagnostics import Diagnostic, Edit, Fix, Safety, Severity
 from mllint.engine import writing
 from mllint.engine.fixing import settle
@@ -156,3 +156,9 @@ def test_standard_input_always_comes_back(given, expected, exit_code):
     result = run("--fix", "-", stdin=given)
     assert (result.stdout_bytes, result.exit_code) == (expected, exit_code)
     assert ("stdin:" in result.stderr) == bool(exit_code)
+
+
+def test_a_cast_for_a_fault_in_an_imported_file_does_not_crash():
+    model = "from torch import nn\n\ndef predict(x):\n    return nn.Linear(3, 1)(x)\n"
+    write({"model.py": model, "a.py": FLOAT64.replace("net = nn.Linear(3, 1)", "from model import predict as net")})
+    assert [found.code for found in lint_paths(["a.py", "model.py"])] == ["MLL401"]
