@@ -1,0 +1,5 @@
+import jax
+
+def train(batches):
+    for batch in batches:
+        print(jax.jit(lambda x: x + 1)(batch))
