@@ -9,6 +9,12 @@ class Severity(StrEnum):
     WARNING = "warning"
     NOTE = "note"
 
+    def is_at_least(self, other: "Severity") -> bool:
+        return _MOST_SEVERE_FIRST.index(self) <= _MOST_SEVERE_FIRST.index(other)
+
+
+_MOST_SEVERE_FIRST = tuple(Severity)
+
 
 class Safety(StrEnum):
     SAFE = "safe"

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from mllint.engine.registry import all_rules
 from mllint.engine.rule import Rule
+from mllint.report.explain import standing
 
 FOLDER = Path(__file__).parent.parent / "docs" / "rules"
 NOTICE = "<!-- Written by scripts/rule_docs.py from the rules' docstrings. Edit those. -->"
@@ -23,7 +24,9 @@ FAMILIES = {
 INTRODUCTION = """\
 # Rules
 
-`mllint --explain CODE` prints a rule's page in the terminal. A rule is on by default unless it is marked opt-in.
+`mllint --explain CODE` prints a rule's page in the terminal. A rule is on by default unless it is marked opt-in or
+preview. A rule stays in preview until its precision on unseen code is known: `--preview` turns on all such rules, and
+`--extend-select CODE` one.
 
 | Severity | Meaning |
 |---|---|
@@ -70,6 +73,8 @@ def rule_page(rule: Rule) -> str:
 
     body = re.sub(r"^(Bad|Good|Not reported|Fix):\s*(\S)", heading, inspect.cleandoc(rule.doc), flags=re.MULTILINE)
     enabled = "on by default" if rule.default else f"opt-in, with `--extend-select {rule.code}`"
+    if rule.preview and rule.default:
+        enabled = f"in preview, with `--preview` or `--extend-select {rule.code}`"
     return f"{NOTICE}\n\n# {rule.code} {rule.name}\n\nSeverity: {rule.severity}; {enabled}.\n\n{body}\n"
 
 
@@ -79,9 +84,8 @@ def index_page(rules: list[Rule]) -> str:
         lines += ["", f"## {prefix}: {FAMILIES[prefix]}", ""]
         lines += ["| Code | Name | Severity | Fix | Reports |", "|---|---|---|---|---|"]
         for rule in family:
-            severity = rule.severity if rule.default else f"{rule.severity}, opt-in"
             fix, reports = " or ".join(fix_safeties(rule)), summary(rule).replace("|", "\\|")
-            lines.append(f"| [{rule.code}]({rule.code}.md) | {rule.name} | {severity} | {fix} | {reports} |")
+            lines.append(f"| [{rule.code}]({rule.code}.md) | {rule.name} | {standing(rule)} | {fix} | {reports} |")
     return "\n".join(lines) + "\n"
 
 

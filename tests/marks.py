@@ -5,6 +5,8 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
+from mllint.engine.registry import all_rules
+
 FIXTURES = Path(__file__).parent.parent / "fixtures"
 CASES = sorted({file.parent for file in FIXTURES.rglob("*.py")})
 MARK = re.compile(r"[ \t]*# (expect|also): (MLL\d{3})")
@@ -21,6 +23,19 @@ class Mark(NamedTuple):
         return finding.code == self.code and any(
             Path(p.path).name == self.file and p.line in self.lines for p in places
         )
+
+
+def settings_for(case):
+    """Preview is on for a case that has `preview` in its name or marks a rule in preview.
+
+    A `clean-*` case must be silent with the rules in preview too.
+    """
+    in_preview = tuple(rule.code for rule in all_rules() if rule.preview and rule.default)
+    marked = {code for file in case.rglob("*.py") for _, code in MARK.findall(file.read_text("utf-8"))}
+    return {
+        "preview": "preview" in case.name or not marked.isdisjoint(in_preview),
+        "extend_select": in_preview if case.name.startswith("clean-") else (),
+    }
 
 
 def _statement_lines(tree, line):

@@ -11,7 +11,7 @@ from tests import marks
 
 @pytest.mark.parametrize("case", marks.CASES, ids=lambda case: case.name)
 def test_findings_are_the_marked_ones(case):
-    linter, expected, findings = Linter(Settings()), [], []
+    linter, expected, findings = Linter(Settings(**marks.settings_for(case))), [], []
     for file in sorted(case.glob("*.py")):
         text = file.read_text("utf-8")
         expected += marks.marks_in(file.name, text)

@@ -16,10 +16,9 @@ from hypothesis import strategies as st
 from mllint.engine.linter import Linter
 from mllint.engine.settings import Settings
 from tests import disguises
-from tests.marks import CASES
+from tests.marks import CASES, settings_for
 
 EXAMPLES = int(os.environ.get("MLLINT_EXAMPLES", "1"))
-SETTINGS = Settings(extend_select=("MLL508",))
 CHANGES = ["aliases", "names", "indentation", "comments", "line ends"]
 
 
@@ -52,9 +51,10 @@ def statement_number(text, line):
     return sum(node.lineno <= line for node in statements if not isinstance(node, ast.Import | ast.ImportFrom))
 
 
-def outcome(files):
+def outcome(case, files):
     """Each file's findings with the safety of their fixes, and what is left once they are applied."""
-    linter, found = Linter(SETTINGS, overlays=files), Counter()
+    asked = Settings(**settings_for(case))
+    linter, found = Linter(asked._replace(extend_select=(*asked.extend_select, "MLL508")), overlays=files), Counter()
     for path, text in files.items():
         name, findings = os.path.basename(path), linter.lint_text(text, path).diagnostics
         assert not [finding.message for finding in findings if finding.code.startswith("MLL9")]
@@ -71,7 +71,7 @@ def outcome(files):
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
 def test_findings_and_fixes_survive_disguises(case):
     files = {str(path): path.read_text(encoding="utf-8") for path in sorted(case.rglob("*.py"))}
-    expected = outcome(files)
+    expected = outcome(case, files)
 
     # Hypothesis starts from, and shrinks towards, the simplest example: here, the one that leaves no change out.
     @settings(
@@ -86,6 +86,6 @@ def test_findings_and_fixes_survive_disguises(case):
         disguised = disguise(files, set(CHANGES) - left_out, Random(f"{case.name} {seed}"))
         for path, text in disguised.items():
             note(f"{path}:\n{text}")
-        assert outcome(disguised) == expected
+        assert outcome(case, disguised) == expected
 
     holds()

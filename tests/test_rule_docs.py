@@ -18,7 +18,8 @@ def each(rules):
 def lint_example(rule, label, folder):
     program = rule_docs.example(rule, label)
     assert program, f"the docstring needs `{label}:` and a python block"
-    return Linter(Settings(extend_select=(rule.code,))).lint_text(program, str(folder / "example.py")).diagnostics
+    settings = Settings(extend_select=(rule.code,), preview=rule.preview)
+    return Linter(settings).lint_text(program, str(folder / "example.py")).diagnostics
 
 
 @each(RULES)

@@ -100,7 +100,7 @@ class Cache:
     def _make_settings_key(self, settings: Settings) -> str:
         relevant = settings._replace(
             exclude=None, extend_exclude=(), force_exclude=False, respect_gitignore=True, unsafe_fixes=False
-        )
+        )._replace(fail_on=Severity.NOTE)
         baseline = settings.baseline and self._digest(settings.baseline)
         return digest(ascii((self._installation, relevant, baseline)).encode())
 

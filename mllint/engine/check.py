@@ -22,6 +22,8 @@ from mllint.source.project import Imports, Project
 class CheckResult(NamedTuple):
     diagnostics: list[Diagnostic]
     """Before suppression, with absolute paths."""
+    withheld: list[Diagnostic]
+    """What `--preview` would add. A comment that suppresses one of these is not unused."""
     dependencies: frozenset[str]
     """The other files whose text was used."""
     missing: frozenset[str]
@@ -31,47 +33,74 @@ class CheckResult(NamedTuple):
     """For each diagnostic's line, the first and last line of its statement."""
 
 
+class _Report(NamedTuple):
+    finding: Finding
+    severity: Severity
+    verdict: Verdict
+
+
 def check_code(
-    code: str, path: str, rules: Sequence[Rule], project: Project, *, cell_ends: frozenset[int] = frozenset()
+    code: str,
+    path: str,
+    rules: Sequence[Rule],
+    project: Project,
+    *,
+    cell_ends: frozenset[int] = frozenset(),
+    preview: bool = False,
 ) -> CheckResult:
     """Raises SourceError when `code` does not parse. `cell_ends` holds the last line of each notebook cell."""
     imports = Imports(project)
     module = Module(project.tree(path, code), imports, cell_ends)
+    rules = [rule for rule in rules if not rule.needs or not rule.needs.isdisjoint(module.libraries)]
     diagnostics: list[Diagnostic] = []
-    findings: dict[str, list[Finding]] = {}
+    reports: dict[str, list[_Report]] = {}
     for rule in rules:
         try:
-            findings[rule.code] = _reportable(module, rule, rule.check(module))
+            reports[rule.code] = _reportable(module, rule, rule.check(module))
         except Exception as error:
             diagnostics.append(_crash(path, rule, error))
 
+    def is_shown(report: _Report) -> bool:
+        return preview or report.verdict is not Verdict.PREVIEW
+
+    withheld: list[Diagnostic] = []
     statement_lines = {}
     for rule in rules:
-        better = [finding for code in rule.yields_to for finding in findings.get(code, ())]
-        for finding in findings.get(rule.code, ()):
-            if not any(_same_mistake(module, finding, other) for other in better):
-                diagnostics.append(_diagnostic(module, rule, finding))
-                statement_lines[diagnostics[-1].line] = edits.logical_lines(module.tree, _anchor(finding.at))
+        better = [report for code in rule.yields_to for report in reports.get(code, ()) if is_shown(report)]
+        for report in reports.get(rule.code, ()):
+            if not any(_gives_way(module, report, other) for other in better):
+                diagnostic = _diagnostic(module, rule, report.severity, report.finding)
+                (diagnostics if is_shown(report) else withheld).append(diagnostic)
+                statement_lines[diagnostic.line] = edits.logical_lines(module.tree, _anchor(report.finding.at))
     dependencies = frozenset(imports.dependencies - {path})
-    return CheckResult(diagnostics, dependencies, frozenset(imports.missing), imports.resolved, statement_lines)
+    missing = frozenset(imports.missing)
+    return CheckResult(diagnostics, withheld, dependencies, missing, imports.resolved, statement_lines)
 
 
-def _reportable(module: Module, rule: Rule, findings: Iterable[Finding]) -> list[Finding]:
-    """One finding for each place and subject, in this file."""
-    kept: list[Finding] = []
+def _reportable(module: Module, rule: Rule, findings: Iterable[Finding]) -> list[_Report]:
+    """One finding for each place and subject, in this file: the one with the best evidence."""
+    kept: list[_Report] = []
     seen: set[object] = set()
-    for found in findings:
-        if decide(module, rule, found) is not Verdict.FINDING:
-            continue
-        found = replace(found, related=found.path)
+    decided = [(decide(module, rule, found), found) for found in findings]
+    for verdict, found in sorted(decided, key=lambda pair: pair[0].value):
+        if verdict is Verdict.SILENCE:
+            break
+        severity, message = (rule.severity, found.message) if found.is_proved else (Severity.NOTE, found.conditional)
+        found = replace(found, message=message, related=found.path)
         finding = found if module.owns(found.at) else _at_caller(module, found)
-        if finding is None or (rule.severity is not Severity.ERROR and purpose.is_test(finding.at)):
+        if finding is None or (severity is not Severity.ERROR and purpose.is_test(finding.at)):
             continue
         marks = {id(finding.at.node), *([("subject", finding.subject)] if finding.subject is not None else [])}
         if not marks & seen:
-            kept.append(finding)
+            kept.append(_Report(finding, severity, verdict))
         seen |= marks
     return kept
+
+
+def _gives_way(module: Module, report: _Report, better: _Report) -> bool:
+    """A note that rests on an unseen caller does not hide an error or a warning."""
+    outweighs = better.finding.is_proved or better.severity.is_at_least(report.severity)
+    return outweighs and _same_mistake(module, report.finding, better.finding)
 
 
 def _at_caller(module: Module, finding: Finding) -> Finding | None:
@@ -102,11 +131,11 @@ def _related(site: Site, message: str) -> Related:
     return Related(site.tree.path, span.line, span.column, message)
 
 
-def _diagnostic(module: Module, rule: Rule, finding: Finding) -> Diagnostic:
+def _diagnostic(module: Module, rule: Rule, severity: Severity, finding: Finding) -> Diagnostic:
     span = edits.positions(module.tree).span(_anchor(finding.at))
     related = tuple(_related(site, message) for site, message in finding.related if site.node is not finding.at.node)
     fix = edits.to_fix(finding.fix() if callable(finding.fix) else finding.fix, module.tree)
-    heading = (rule.code, rule.name, rule.severity, finding.message, finding.help)
+    heading = (rule.code, rule.name, severity, finding.message, finding.help)
     return Diagnostic(*heading, module.tree.path, *span, related=related, fix=fix)
 
 

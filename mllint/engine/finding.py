@@ -49,6 +49,10 @@ class Finding:
     """Whether this form of the rule is reported only under `--preview`."""
 
     @property
+    def is_proved(self) -> bool:
+        return all(premise.holds for premise in self.because)
+
+    @property
     def path(self) -> list[tuple[Site, str]]:
         """From the cause to the harm."""
         shown = [(premise.at, premise.claim) for premise in self.because if premise.at is not None and premise.holds]

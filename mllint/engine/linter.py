@@ -184,7 +184,11 @@ class Linter:
         if self._project is None:
             self._project = Project(self.locator)
         rules = [rule for rule in all_rules() if rule not in RUN_RULES and is_enabled(rule, self.settings, path)]
-        checked = check_code(document.code, path, rules, self._project, cell_ends=document.cell_ends)
+        checked = check_code(
+            document.code, path, rules, self._project, cell_ends=document.cell_ends, preview=self.settings.preview
+        )
+        for found in checked.withheld:
+            suppressions.suppresses(found, checked.statement_lines.get(found.line))
         kept = [
             found
             for found in checked.diagnostics

@@ -26,6 +26,7 @@ class Rule(NamedTuple):
     yields_to: tuple[str, ...] = ()
     unless: tuple[Excuse, ...] = ()
     preview: bool = False
+    needs: frozenset[str] = frozenset()
 
 
 def rule(
@@ -37,6 +38,7 @@ def rule(
     yields_to: tuple[str, ...] = (),
     unless: tuple[Excuse, ...] = (),
     preview: bool = False,
+    needs: Iterable[str] = (),
 ) -> Callable[[Check], Rule]:
     """Declare a rule. `default=False` makes it opt-in; `preview=True` keeps it for `--preview`.
 
@@ -44,5 +46,10 @@ def rule(
     finding with the same `subject`, this rule's finding is dropped.
 
     `unless` lists reasons, each for a kind of code, why a finding that is right does not matter.
+
+    `needs` lists top-level packages. The rule is skipped for a file that reaches none of them.
     """
-    return lambda check: Rule(code, name, severity, check.__doc__ or "", check, default, yields_to, unless, preview)
+    libraries = frozenset([needs] if isinstance(needs, str) else needs)
+    return lambda check: Rule(
+        code, name, severity, check.__doc__ or "", check, default, yields_to, unless, preview, libraries
+    )

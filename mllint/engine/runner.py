@@ -22,11 +22,11 @@ _NOTEBOOK_WEIGHT_LIMIT = 20_000  # the rest of a large notebook is output
 _FIX_ROUNDS = 4
 
 
-class Run(NamedTuple):
+class RunResult(NamedTuple):
     diagnostics: list[Diagnostic]
     fixed: list[Diagnostic]
     changes: dict[str, FixedFile]
-    """For a preview, the files that fixing would change."""
+    """For a dry run, the files that fixing would change."""
 
 
 def usable_cores() -> int:
@@ -49,18 +49,18 @@ class Runner:
         self.fixed: list[Diagnostic] = []
         """The fixes that have reached the disk so far."""
 
-    def lint(self, files: Sequence[str]) -> Run:
-        return Run(_findings(self._lint(files)), [], {})
+    def lint(self, files: Sequence[str]) -> RunResult:
+        return RunResult(_findings(self._lint(files)), [], {})
 
-    def preview(self, files: Sequence[str]) -> Run:
+    def dry_run(self, files: Sequence[str]) -> RunResult:
         """What `fix` would do, writing nothing."""
         results = self._lint(files)
         changes = self._plan_fixes(results, files)
         results.update((path, LintResult(change.diagnostics)) for path, change in changes.items())
         changes = {path: change for path, change in changes.items() if change.after != change.before}
-        return Run(_findings(results), [fixed for change in changes.values() for fixed in change.fixed], changes)
+        return RunResult(_findings(results), [fixed for change in changes.values() for fixed in change.fixed], changes)
 
-    def fix(self, files: Sequence[str]) -> Run:
+    def fix(self, files: Sequence[str]) -> RunResult:
         """Each round plans every fix before it writes any, so the outcome does not depend on the order of files."""
         results = self._lint(files)
         failures: list[Diagnostic] = []
@@ -81,7 +81,7 @@ class Runner:
             results.update(self._lint(affected))
             refused = {failure.path for failure in failures}
             pending = [path for path in affected if path not in refused]
-        return Run(in_order(dict.fromkeys(_findings(results) + failures)), self.fixed, {})
+        return RunResult(in_order(dict.fromkeys(_findings(results) + failures)), self.fixed, {})
 
     def _write(self, path: str, change: FixedFile, failures: list[Diagnostic]) -> bool:
         from mllint.engine.writing import interrupts_deferred, replace_file

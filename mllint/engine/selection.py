@@ -8,7 +8,6 @@ from mllint.engine.rule import Rule
 from mllint.engine.run_rules import FAILURE_CODES
 from mllint.engine.settings import Settings, SettingsError
 
-_RANK = {Severity.NOTE: 0, Severity.WARNING: 1, Severity.ERROR: 2}
 _NO_MATCH, _BY_DEFAULT = -2, -1
 
 
@@ -22,20 +21,23 @@ def specificity(selector: str, code: str, name: str) -> int:
 
 
 def is_severe_enough(severity: Severity, settings: Settings) -> bool:
-    return _RANK[severity] >= _RANK[settings.min_severity]
+    return severity.is_at_least(settings.min_severity)
 
 
 def is_enabled(rule: Rule, settings: Settings, path: str) -> bool:
     def closest(selectors: Iterable[str]) -> int:
         return max((specificity(selector, rule.code, rule.name) for selector in selectors), default=_NO_MATCH)
 
+    held_back = rule.preview and not settings.preview
+    if held_back and closest((settings.select or ()) + settings.extend_select) < len(rule.code):
+        return False  # only its own code or name asks for a rule in preview
     requested = closest(settings.requested)
     if not is_severe_enough(rule.severity, settings) or closest(settings.refused) >= max(requested, 0):
         return False
     if any(closest(rules) >= 0 and covers(pattern, path) for pattern, rules in settings.per_file_ignores):
         return False
     # A file that could not be checked must not look clean just because `select` is narrow.
-    by_default = rule.code in FAILURE_CODES or (rule.default and not rule.preview and settings.select is None)
+    by_default = rule.code in FAILURE_CODES or (rule.default and settings.select is None)
     selected = max(closest((settings.select or ()) + settings.extend_select), _BY_DEFAULT if by_default else _NO_MATCH)
     ignored = closest(settings.ignore + settings.extend_ignore)
     return selected > ignored or requested >= max(ignored, 0)

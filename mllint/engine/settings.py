@@ -44,6 +44,8 @@ class Settings(NamedTuple):
     disable_noqa: bool = False
     unsafe_fixes: bool = False
     baseline: str | None = None
+    preview: bool = False
+    fail_on: Severity = Severity.NOTE
 
 
 def find_settings(path: str) -> Settings:

@@ -149,6 +149,8 @@ _PARSERS: dict[str, Callable[[object, str], object]] = {
     "extend-ignore": _selectors,
     "per-file-ignores": _per_file_ignores,
     "min-severity": _severity,
+    "fail-on": _severity,
+    "preview": _boolean,
     "exclude": _patterns,
     "extend-exclude": _patterns,
     "force-exclude": _boolean,

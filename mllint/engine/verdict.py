@@ -12,6 +12,8 @@ if TYPE_CHECKING:
 
 
 class Verdict(Enum):
+    """From the best evidence to the least."""
+
     FINDING = auto()
     CONDITIONAL_NOTE = auto()
     """All is shown but what a caller does."""

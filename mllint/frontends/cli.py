@@ -17,7 +17,10 @@ from mllint.source import spacing
 
 _INTERRUPTED = 130
 _LIST_SETTINGS = ("select", "extend_select", "ignore", "extend_ignore", "per_file_ignores", "exclude", "extend_exclude")
-_OTHER_SETTINGS = ("min_severity", "force_exclude", "respect_gitignore", "disable_noqa", "unsafe_fixes", "baseline")
+_OTHER_SETTINGS = (
+    "min_severity", "fail_on", "preview", "force_exclude", "respect_gitignore", "disable_noqa", "unsafe_fixes",
+    "baseline",
+)  # fmt: skip
 
 
 def _job_count(context: click.Context, parameter: click.Parameter, value: str) -> int | None:
@@ -28,7 +31,7 @@ def _job_count(context: click.Context, parameter: click.Parameter, value: str) -
 
 @click.command(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
-    epilog="Exit codes: 0 nothing reported, 1 findings, 2 a bad flag or setting.",
+    epilog="Exit codes: 0 nothing reported at the --fail-on level, 1 findings, 2 a bad flag or setting.",
 )
 @click.argument("paths", nargs=-1)
 @click.option("--select", metavar="RULES", multiple=True, help="Run only these rules: codes, prefixes or names.")
@@ -37,6 +40,7 @@ def _job_count(context: click.Context, parameter: click.Parameter, value: str) -
 @click.option("--extend-ignore", metavar="RULES", multiple=True, help="Skip these rules too.")
 @click.option("--per-file-ignores", metavar="PATTERN:RULES", multiple=True, help="Skip rules in matching files.")
 @click.option("--min-severity", metavar="[error|warning|note]", help="Report nothing less severe.")
+@click.option("--preview/--no-preview", default=None, help="Also report the rules and forms that are in preview.")
 @click.option("--disable-noqa", is_flag=True, default=None, help="Disregard suppression comments.")
 @click.option("--baseline", metavar="FILE", help="Report only findings that are not in this baseline.")
 @click.option("--write-baseline", metavar="FILE", help="Record the current findings as accepted.")
@@ -56,6 +60,7 @@ def _job_count(context: click.Context, parameter: click.Parameter, value: str) -
 @click.option("--statistics", is_flag=True, help="Also print the number of findings of each rule.")
 @click.option("--count", "show_count", is_flag=True, help="Also print the total number of findings.")
 @click.option("-q", "--quiet", is_flag=True, help="Print findings only: no summary or progress.")
+@click.option("--fail-on", metavar="[error|warning|note]", help="Exit 1 only for this or worse. Default: note.")
 @click.option("--exit-zero", is_flag=True, help="Exit 0 even when there are findings.")
 @click.option("-j", "--jobs", metavar="N", default="auto", callback=_job_count, help="Worker processes. Default: auto.")
 @click.option("--config", metavar="FILE", help="Use this TOML file's settings for every path.")
@@ -115,10 +120,10 @@ def _describe_rules(wanted: str | None) -> str:
 def main() -> None:
     gc.disable()  # it would take nearly half of the time of a parse; `Performer` collects now and then
     spacing.allow_sharing()
-    keepsakes: list[object] = []
-    keepsakes.append(keepsakes)
+    never_freed: list[object] = []
+    never_freed.append(never_freed)
     try:
-        command(prog_name="mllint", obj=keepsakes)
+        command(prog_name="mllint", obj=never_freed)
     except SystemExit as end:
         if end.code == _INTERRUPTED:  # a thread may be inside the native parser, which cannot survive a shutdown
             os._exit(_INTERRUPTED)

@@ -8,7 +8,7 @@ from typing import NamedTuple, TextIO
 from mllint.diagnostics import Diagnostic
 from mllint.engine.discovery import discover, is_excluded
 from mllint.engine.results import in_order
-from mllint.engine.runner import Run, Runner
+from mllint.engine.runner import Runner, RunResult
 from mllint.engine.settings import SettingsError, SettingsFinder
 from mllint.frontends import console
 from mllint.report import display_path, for_display, renderer, summary
@@ -54,9 +54,14 @@ class Invocation:
         if options.diff:
             self._print_diff(run)
         self._print_report(run)
-        return 1 if (run.diagnostics or run.changes) and not options.exit_zero else 0
+        open_findings = run.diagnostics + (run.fixed if options.diff else [])
+        return 1 if not options.exit_zero and any(map(self._fails_the_run, open_findings)) else 0
 
-    def _run_on_files(self) -> Run:
+    def _fails_the_run(self, found: Diagnostic) -> bool:
+        """A file that could not be checked is an error, so it fails the run at every level."""
+        return found.severity.is_at_least(self._finder.for_folder(os.path.dirname(found.path)).fail_on)
+
+    def _run_on_files(self) -> RunResult:
         options = self._options
         self._files, failures = discover(options.paths or ["."], self._finder)
         if not self._files:
@@ -74,7 +79,7 @@ class Invocation:
         runner = self._runner = Runner(self._finder, jobs=options.jobs, cache=file_cache, progress=progress.update)
         try:
             try:
-                run = (runner.preview if options.diff else runner.fix if options.fix else runner.lint)(self._files)
+                run = (runner.dry_run if options.diff else runner.fix if options.fix else runner.lint)(self._files)
             finally:
                 progress.clear()
         except KeyboardInterrupt:
@@ -83,7 +88,7 @@ class Invocation:
             raise
         return run._replace(diagnostics=in_order(run.diagnostics + failures))
 
-    def _run_on_stdin(self) -> Run:
+    def _run_on_stdin(self) -> RunResult:
         from mllint.engine.linter import Linter
 
         options = self._options
@@ -93,15 +98,17 @@ class Invocation:
         settings = self._finder.for_folder(os.path.dirname(path))
         linter = Linter(settings)
         data = self._contents[path] = sys.stdin.buffer.read()
-        run = Run([], [], {})
+        run = RunResult([], [], {})
         if not (settings.force_exclude and is_excluded(path, settings)):
             self._files = [path]
             if options.fix or options.diff:
                 change = linter.fix_file(path, data, unsafe=settings.unsafe_fixes)
                 self._contents[path] = change.after
-                run = Run(change.diagnostics, change.fixed, {path: change} if options.diff and change.fixed else {})
+                run = RunResult(
+                    change.diagnostics, change.fixed, {path: change} if options.diff and change.fixed else {}
+                )
             else:
-                run = Run(linter.lint_file(path, data).diagnostics, [], {})
+                run = RunResult(linter.lint_file(path, data).diagnostics, [], {})
         if options.fix and not options.diff:  # a filter must give its input back even when it changes nothing
             console.write(sys.stdout, self._contents[path])
         return run
@@ -120,7 +127,7 @@ class Invocation:
         write_baseline(os.path.abspath(file), self._files, accepted, self._lines)
         self._say(f"Recorded {counted(len(accepted), 'finding')} in {printable(file)}.\n")
 
-    def _print_diff(self, run: Run) -> None:
+    def _print_diff(self, run: RunResult) -> None:
         from mllint.report import diff
 
         changes = [(display_path(path), change.before, change.after) for path, change in run.changes.items()]
@@ -133,7 +140,7 @@ class Invocation:
         else:
             console.write(sys.stdout, b"".join(diff.patch(*change) for change in changes))
 
-    def _print_report(self, run: Run) -> None:
+    def _print_report(self, run: RunResult) -> None:
         options = self._options
         stdout_is_taken = options.diff or (options.fix and options.paths == ("-",))
         stream: TextIO = sys.stderr if stdout_is_taken else sys.stdout

@@ -8,20 +8,20 @@ from mllint.engine.rule import Rule
 
 def explain(rule: Rule) -> str:
     """Markdown."""
-    return f"# {rule.code} {rule.name} ({_standing(rule)})\n\n{cleandoc(rule.doc)}\n"
+    return f"# {rule.code} {rule.name} ({standing(rule)})\n\n{cleandoc(rule.doc)}\n"
 
 
 def list_rules(rules: Sequence[Rule]) -> str:
     name_width = max(len(rule.name) for rule in rules)
-    standing_width = max(len(_standing(rule)) for rule in rules)
+    standing_width = max(len(standing(rule)) for rule in rules)
     return "".join(
-        f"{rule.code}  {rule.name:<{name_width}}  {_standing(rule):<{standing_width}}  {_summary(rule)}\n"
+        f"{rule.code}  {rule.name:<{name_width}}  {standing(rule):<{standing_width}}  {_summary(rule)}\n"
         for rule in rules
     )
 
 
-def _standing(rule: Rule) -> str:
-    return rule.severity if rule.default else f"{rule.severity}, opt-in"
+def standing(rule: Rule) -> str:
+    return ", ".join([rule.severity, *["opt-in"] * (not rule.default), *["preview"] * rule.preview])
 
 
 def _summary(rule: Rule) -> str:

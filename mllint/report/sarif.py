@@ -44,7 +44,7 @@ def _rule(example: Diagnostic) -> Json:
         "shortDescription": {"text": summary[:_GITHUB_DESCRIPTION_LIMIT]},
         "fullDescription": {"text": " ".join([summary, *rest[:1]])[:_GITHUB_DESCRIPTION_LIMIT]},
         "help": {"text": doc, "markdown": doc},
-        "defaultConfiguration": {"level": example.severity.value},
+        "defaultConfiguration": {"level": (rule or example).severity.value},
     }
 
 

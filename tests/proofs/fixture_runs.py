@@ -6,6 +6,7 @@ import sys
 from unittest import mock
 
 import mllint
+from tests.marks import settings_for
 from tests.proofs.harness import FIXTURES
 
 
@@ -16,9 +17,8 @@ def fixed_fixtures(*, objax):
         before = {path: path.read_text(encoding="utf-8") for path in sorted(entry.parent.glob("bad*.py"))}
         if any(re.search(r"^(import|from) objax\b", text, re.MULTILINE) for text in before.values()) != objax:
             continue
-        after = {
-            path: mllint.fix_source(text, path, unsafe_fixes=True, isolated=True).text for path, text in before.items()
-        }
+        settings = {**settings_for(entry.parent), "unsafe_fixes": True, "isolated": True}
+        after = {path: mllint.fix_source(text, path, **settings).text for path, text in before.items()}
         if after != before:
             found[entry.parent.name] = {path.name: text for path, text in after.items()}
     return found

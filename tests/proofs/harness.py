@@ -36,7 +36,7 @@ def run(text):
 
 
 def findings(text, code):
-    reported = mllint.lint_source(program(text), select=[code], isolated=True)
+    reported = mllint.lint_source(program(text), select=[code], preview=True, isolated=True)
     return [found for found in reported if found.code == code]
 
 
@@ -48,7 +48,7 @@ def assert_cured(bad, good, code):
 
 def fixed(text, code, *, unsafe=True):
     """`text` after mllint's own fix for rule `code`. With `unsafe=False` the fix must be a safe one."""
-    after = mllint.fix_source(program(text), select=[code], unsafe_fixes=unsafe, isolated=True).text
+    after = mllint.fix_source(program(text), select=[code], preview=True, unsafe_fixes=unsafe, isolated=True).text
     assert after != program(text), f"mllint has no {'' if unsafe else 'safe '}{code} fix for:\n{after}"
     assert_cured(text, after, code)
     return after
