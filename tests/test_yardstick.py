@@ -114,6 +114,13 @@ def test_a_finding_that_became_a_note_leaves_the_errors(bench):
     assert "and from errors and warnings 0 0 1" in out
 
 
+def test_a_label_follows_its_finding_to_a_place_that_only_the_base_relates(bench):
+    bench.reports([item("MLL601", "train.py:1", related=["model.py:7"])])
+    commit(bench.folder / "tool")
+    bench.reports([item("MLL601", "model.py:7")])
+    assert "all 1/1 - 0/2" in bench.run()[1]
+
+
 def test_a_whole_run_of_the_base_serves_narrower_ones(bench):
     bench.run()
     bench.reports(RELEASED[:1])

@@ -99,7 +99,8 @@ def _compare(plan: Plan, results: Results) -> tuple[bool, list[Finding]]:
     sources = {job.project.source for job in jobs}
     labels = [label for label in plan.labels if label.finding.source in sources]
     old, new = ([found for job in jobs for found in results[job][side]] for side in (0, 1))
-    base, head = scoring.score(labels, old), scoring.score(labels, new)
+    base = scoring.score(labels, old)
+    head = scoring.score(scoring.with_related(base), new)
     diff = scoring.diff(old, new)
     report.print_diff(diff, (base, head))
     report.section("Unlabelled", map(report.describe, head.unlabelled))

@@ -64,6 +64,14 @@ def score(labels: Sequence[Label], findings: Sequence[Finding]) -> Score:
     )
 
 
+def with_related(base: Score) -> list[Label]:
+    """The labels, each also knowing the related places that the base gives its finding."""
+    return base.lost + [
+        label._replace(finding=label.finding._replace(related=label.finding.related + found.related))
+        for label, found in base.kept
+    ]
+
+
 def count_clusters(labels: Iterable[Label]) -> Counter[str]:
     """Clusters by verdict. One with mixed labels takes the commonest, and the worse on a tie."""
     clusters = defaultdict(list)
