@@ -1,7 +1,8 @@
 from collections.abc import Iterator
 
-from mllint.api import Finding, Module, Severity, codemods, rule
-from mllint.queries import ownership, purpose
+from mllint.api import Activation, Finding, Module, Op, Role, Severity, Site, Value, codemods, flow, rule
+from mllint.frameworks import jax, tensorflow, torch
+from mllint.queries import ownership, purpose, repetition
 
 
 @rule("MLL303", "layer-in-forward", Severity.ERROR)
@@ -43,7 +44,7 @@ def check(module: Module) -> Iterator[Finding]:
 
     Fix: unsafe; moves it to `__init__`, when it needs nothing from the input.
     """
-    for layer, function in ownership.built_per_call(module):
+    for layer, function in built_per_call(module):
         harm = "its weights are never trained" if ownership.has_weights(layer) else "it ignores `eval()`"
         name = "_".join(purpose.words_of(layer.call.title.rpartition(".")[2])) if layer.call else "layer"
         yield Finding(
@@ -53,3 +54,54 @@ def check(module: Module) -> Iterator[Finding]:
             fix=codemods.move_to_init(layer.tree, layer.node, name=name) if layer.activation is function else None,
             cause=function.function,
         )
+
+
+def built_per_call(module: Module) -> Iterator[tuple[Value, Activation]]:
+    """Layers and variables made in a model's forward pass or in traced TensorFlow code, with that function."""
+    for call in module.record.calls:
+        value = call.result
+        if value.call is not call or not ownership.is_new_state(value) or (scope := _repeating_function(call)) is None:
+            continue
+        if (
+            not _must_persist(value, scope)
+            or repetition.is_guarded(module, value, scope)
+            or ownership.is_under_training_check(call)
+        ):
+            continue
+        is_part = any(c.result.call is c and c.result.role is Role.MODEL for c in flow.passed_to(module, value))
+        is_trained_here = any(
+            c.result.role is Role.OPTIMIZER for c in flow.between(module.record.calls, call.time, scope.end)
+        )
+        is_set_up_once = repetition.happens_once(value, scope) and any(
+            c.name == "builtins.setattr" or c.opaque or c.followed for c in flow.passed_to(module, value)
+        )
+        if not is_part and not is_trained_here and not is_set_up_once:
+            yield value, scope
+
+
+def _must_persist(value: Value, scope: Activation) -> bool:
+    if value.role is Role.PARAMETER and value.op is not Op.PARAMETER_OF:
+        return False  # a tensor that asks for its own gradient
+    if any(cls.name == torch.PARAMETER for check in flow.isinstance_checks(value) for cls in check.args[-1:]):
+        return False  # it keeps the type of a Parameter that exists already
+    is_tensorflow_variable = value.role is Role.VARIABLE and value.library == "tf"
+    with_mode = (
+        ownership.part_with_mode(value) if value.library != "keras" else None
+    )  # Keras passes the mode down each call
+    return (
+        is_tensorflow_variable
+        or ownership.has_weights(value, scope)
+        or (with_mode is not None and with_mode.is_within(scope))
+    )
+
+
+def _repeating_function(site: Site) -> Activation | None:
+    for activation in site.stack():
+        function, application = activation.function, activation.call.traced_by
+        if purpose.is_constructor(function) or function.cached or function.binding == "property":
+            return None
+        if purpose.is_forward(function) and function.owner is not None:
+            return activation if function.owner.library not in jax.DEFINITION_LIBRARIES else None
+        if application is not None and application.transformed.name == tensorflow.FUNCTION:
+            return activation
+    return None

@@ -1,9 +1,9 @@
 from collections.abc import Iterator
 
-from mllint.api import Finding, Module, Severity, rule
-from mllint.queries import properties
+from mllint.api import Activation, Finding, Module, Op, Role, Severity, Value, Write, flow, rule
+from mllint.queries import ownership, purpose
 
-from . import _moving
+from . import _moving, _properties
 
 
 @rule("MLL302", "state-in-property", Severity.ERROR)
@@ -44,7 +44,7 @@ def check(module: Module) -> Iterator[Finding]:
 
     Fix: unsafe; moves it to `__init__`. A module's `state_dict` gains keys.
     """
-    for state, getter in properties.trainable_state(module):
+    for state, getter in trainable_state(module):
         yield Finding(
             state,
             f"`{state.label}` is built in the property `{getter.name}`, so it is never registered or trained",
@@ -52,7 +52,7 @@ def check(module: Module) -> Iterator[Finding]:
             fix=_moving.property_to_init(getter, state),
             subject=id(getter.function.node),
         )
-    for allocation, getter, write in properties.lost_writes(module):
+    for allocation, getter, write in lost_writes(module):
         yield Finding(
             allocation,
             f"`{getter.name}` is a new array on every read, so the write into it is lost",
@@ -62,3 +62,30 @@ def check(module: Module) -> Iterator[Finding]:
             cause=write,
             subject=id(getter.function.node),
         )
+
+
+def lost_writes(module: Module) -> Iterator[tuple[Value, Activation, Write]]:
+    """Writes straight into what a property returns, when that is a new array."""
+    for getter in _properties.reads(module):
+        assert getter.result is not None
+        writes = [w for w in flow.writes_to(module, getter.result) if getter not in w.stack() and w.kind != "attribute"]
+        if writes:
+            made = _properties.made_by(getter)
+            allocation = _properties.main_allocation(getter, made)
+            if allocation is not None and not _properties.is_cached(module, getter, made):
+                yield from ((allocation, getter, w) for w in writes if w.tree.contains(w.node, getter.call.node))
+
+
+def trainable_state(module: Module) -> Iterator[tuple[Value, Activation]]:
+    """Parameters, variables and layers that a property builds for its result."""
+    for getter in _properties.reads(module):
+        owner = getter.function.owner
+        if getter.function.cached and (owner is None or owner.instance_role is not Role.MODEL):
+            continue  # it is one object, and nothing else would have registered it
+        made = _properties.made_by(getter)
+        if not any(flow.is_kept(module, value) for value in made):
+            for value in sorted(made, key=lambda value: value.op is not Op.PARAMETER_OF):
+                is_direct = not any(purpose.is_constructor(a.function) for a in value.stack() if a.start > getter.start)
+                if is_direct and ownership.is_new_state(value) and ownership.has_weights(value, getter):
+                    yield value, getter
+                    break

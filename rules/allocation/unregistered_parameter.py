@@ -2,8 +2,21 @@ from collections.abc import Iterator
 
 import libcst as cst
 
-from mllint.api import Finding, Module, Patch, Severity, Value, codemods, rule, syntax
-from mllint.queries import registration
+from mllint.api import (
+    Finding,
+    Module,
+    Op,
+    Patch,
+    Severity,
+    Value,
+    Write,
+    codemods,
+    flow,
+    rule,
+    syntax,
+)
+from mllint.frameworks import operations
+from mllint.queries import ownership
 
 
 @rule("MLL305", "unregistered-parameter", Severity.ERROR)
@@ -40,13 +53,30 @@ def check(module: Module) -> Iterator[Finding]:
 
     Fix: unsafe; moves the operation inside the constructor.
     """
-    for write, parameter in registration.transformed_parameters(module):
+    for write, parameter in transformed_parameters(module):
         yield Finding(
             write,
             f"`{write.label}` gets the result of an operation on a Parameter, so it is not registered or trained",
             "apply the operation inside `nn.Parameter(...)`",
             fix=_move_inside(write.value, parameter),
         )
+
+
+def transformed_parameters(module: Module) -> Iterator[tuple[Write, Value]]:
+    """Attributes that get the result of an operation on a new Parameter, with that Parameter."""
+    for write, owner in ownership.model_attributes(module, "torch"):
+        value, converts = write.value, False
+        while type(value) is Value and value.inputs and (value.op in operations.EFFECTS or value.op is Op.ITEM):
+            converts |= _makes_new_tensor(value)
+            value = next((part for part in value.inputs if part.op is Op.PARAMETER_OF), value.inputs[0])
+        is_new = value.op is Op.PARAMETER_OF and value.time > owner.time and not ownership.is_frozen(value)
+        if converts and is_new and not any(flow.holds(member, value) for member in (owner.members or {}).values()):
+            yield write, value
+
+
+def _makes_new_tensor(result: Value) -> bool:
+    target = result.call.argument(0, "device") if result.op is Op.TO and result.call else None
+    return result.op not in (Op.FLOAT, Op.CPU, Op.CONTIGUOUS) and (target is None or target.constant != "cpu")
 
 
 def _move_inside(result: Value, parameter: Value) -> Patch | None:

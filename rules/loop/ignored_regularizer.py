@@ -1,7 +1,31 @@
 from collections.abc import Iterator
+from typing import NamedTuple
 
-from mllint.api import Finding, Module, Severity, codemods, flow, rule
-from mllint.queries import keras_loops
+import libcst as cst
+
+from mllint.api import (
+    Call,
+    Finding,
+    Instance,
+    Module,
+    Op,
+    Role,
+    Severity,
+    Value,
+    codemods,
+    flow,
+    rule,
+)
+from mllint.frameworks import tensorflow
+from mllint.interpreter.calls.models import submodules
+from mllint.queries import gradients
+
+
+class Unregularised(NamedTuple):
+    gradient: Call
+    loss: Value
+    model_node: cst.CSTNode | None
+    layer: Value
 
 
 @rule("MLL608", "ignored-regularizer", Severity.ERROR)
@@ -41,7 +65,7 @@ def check(module: Module) -> Iterator[Finding]:
 
     Fix: unsafe; adds `sum(model.losses)` to the loss.
     """
-    for call, loss, model, layer in keras_loops.unregularised(module):
+    for call, loss, model, layer in unregularised(module):
         stores = [write for write in flow.stores(module, loss) if write.activation is call.activation]
         assigned = getattr(call.tree.statement(stores[-1].node), "value", None) if stores else None
         fix = None
@@ -56,3 +80,46 @@ def check(module: Module) -> Iterator[Finding]:
             fix=fix,
             cause=layer,
         )
+
+
+def regularised_layer(output: Value) -> Value | None:
+    """A Keras layer or weight with a regularizer, in a model or among what computed its output."""
+    for part in flow.sources(output):
+        for layer in submodules(part) if type(part) is Instance else [part] if part.op is Op.PARAMETER_OF else []:
+            options = layer.call.kwargs if layer.call is not None and layer.library in ("keras", "tf") else {}
+            if any(name in tensorflow.REGULARIZER_ARGUMENTS and _is_set(value) for name, value in options.items()):
+                return layer
+    return None
+
+
+def _is_set(regularizer: Value) -> bool:
+    name = regularizer.call.name if regularizer.call else ""
+    return type(regularizer.constant) is str or (".regularizers." in name and not name.endswith(".get"))
+
+
+def unregularised(module: Module) -> Iterator[Unregularised]:
+    """`tape.gradient` calls whose loss leaves out the regularizers of the model that they train."""
+    if module.method_calls("compute_loss", "compiled_loss", "get_regularization_loss"):
+        return
+    for loss, call, _ in gradients.objectives(module):
+        is_on_tape = isinstance(call, Call) and call.method == "gradient" and len(call.args) > 1
+        if not isinstance(call, Call) or not is_on_tape or _may_include_them(module, call, loss):
+            continue
+        for variables in (part for part in flow.sources(call.args[1]) if part.op is Op.PARAMETERS):
+            model, node = variables.inputs[0], variables.node
+            outputs = model.call.argument(1, "outputs") if model.name == "keras.Model" and model.call else None
+            if (layer := regularised_layer(outputs or model)) is not None:
+                model_node = (
+                    node.value if type(node) is cst.Attribute and variables.activation is call.activation else None
+                )
+                yield Unregularised(call, loss, model_node, layer)
+                break
+
+
+def _may_include_them(module: Module, gradient: Call, loss: Value) -> bool:
+    ingredients = gradients.ingredients(module, loss)
+    if any(losses.context.entry == gradient.context.entry for losses in module.operations(Op.LOSSES)):
+        return True
+    unseen = (call for call in flow.opaque_calls(module) if call.result in ingredients)
+    has_own_penalty = any(part.op is Op.PARAMETERS for part in ingredients)
+    return has_own_penalty or any(value.role is Role.MODEL for call in unseen for value in call.values)

@@ -1,7 +1,10 @@
 from collections.abc import Iterator
 
-from mllint.api import Finding, Module, Severity, codemods, rule
-from mllint.queries import restarts
+from mllint.api import Call, Finding, Loop, Module, Op, Role, Severity, Site, Value, codemods, flow, rule
+from mllint.frameworks import jax, torch
+from mllint.queries import optimizers, repetition
+
+_RESETS = ("load_state_dict", "reset_parameters", "set_weights", "load_weights", "requires_grad_")
 
 
 @rule("MLL603", "optimizer-in-loop", Severity.ERROR)
@@ -40,7 +43,7 @@ def check(module: Module) -> Iterator[Finding]:
 
     Fix: unsafe; hoists it, when its arguments do not change in the loop.
     """
-    for call, loop in restarts.in_loops(module):
+    for call, loop in in_loops(module):
         is_local = loop in call.local_loops
         patches = (
             codemods.hoist(call.tree, call.node, outer.node, name="optimizer") for outer in call.local_loops[-1:]
@@ -53,3 +56,84 @@ def check(module: Module) -> Iterator[Finding]:
             fix=next(patches, None) if is_local else None,
             cause=loop,
         )
+
+
+def in_loops(module: Module) -> Iterator[tuple[Call, Site]]:
+    """Each such call, with the loop, or the call of the training step, that repeats it."""
+    for call in module.record.calls:
+        optimizer = _started_by(call)
+        if optimizer is None or not optimizers.is_stateful(optimizer):
+            continue
+        updates = [update for update in optimizers.updates_of(module, optimizer) if call.precedes(update)]
+        if call.loops:
+            loop = call.loops[-1]
+            if _trains_on(module, call, optimizer, updates, loop) and not _is_new_phase(module, call, loop):
+                yield call, loop
+        elif hook := next((a for a in call.stack() if a.name in torch.LIGHTNING_TRAINING_HOOKS), None):
+            models = optimizers.trained_by(optimizer)
+            is_each_time = not any(repetition.guards_within(call, hook))
+            if updates and is_each_time and models and not any(model.holder.is_within(hook) for model in models):
+                yield call, hook.function
+
+
+def _started_by(call: Call) -> Value | None:
+    """The optimizer whose state this call sets to zero."""
+    if call.result.call is call and call.result.role is Role.OPTIMIZER and call.result.op is Op.INSTANCE:
+        return call.result
+    if call.name == f"{jax.TRAIN_STATE}.create" and "params" in call.kwargs:
+        return call.kwargs.get("tx")
+    is_optax = call.receiver is not None and call.receiver.role is Role.GRADIENT_TRANSFORMATION
+    return call.receiver if is_optax and call.method == "init" and call.args else None
+
+
+def _trains_on(module: Module, start: Call, optimizer: Value, updates: list[Call], loop: Loop) -> bool:
+    updates = [update for update in updates if update.is_within(loop)]
+    if optimizer is start.result:
+        compiled = [c.receiver for c in flow.passed_to(module, optimizer) if c.method == "compile" and c.receiver]
+        fitted = [c.receiver for c in flow.during(module.method_calls("fit"), loop) if c.receiver in compiled]
+        models = (
+            (optimizers.trained_by(optimizer) or _keras_variables(updates)) if updates else list(filter(None, fitted))
+        )
+        return bool(models) and not any(_is_new(model, loop) for model in models)
+    if not updates and start.method == "init":
+        return False
+    parameters = optimizers.unfiltered(start.argument(0, "params") or start.result)
+    if not loop.is_written:  # the carry of a scan
+        return parameters.holder.op is Op.ELEMENT and not any(part.made_in(loop) for part in parameters.holder.inputs)
+    writes = flow.during(module.record.writes, loop)
+    is_carried = any(
+        w.previous is not None and w.previous.may_be(parameters) for w in writes if not w.owner_is_made_in(loop)
+    )
+    is_passed_round = any(w.previous is parameters.holder for w in writes if not w.owner_is_made_in(loop))
+    return (is_carried or is_passed_round) and not _is_new(parameters, loop)
+
+
+def _is_new(model: Value, loop: Loop) -> bool:
+    is_element = loop.iterable is not None and model in flow.members(loop.iterable)
+    return model.made_in(loop) or model.op in (Op.JOIN, Op.MANY) or is_element
+
+
+def _keras_variables(updates: list[Call]) -> list[Value]:
+    """A Keras optimizer meets its variables only when it is applied."""
+    given = (value for update in updates for value in update.args)
+    parts = [part for value in given for part in flow.sources(value, lambda v: v.op in (Op.GRADIENT, Op.PARAMETERS))]
+    return [p.inputs[0] for p in parts if p.op is Op.PARAMETERS] + [p for p in parts if p.role is Role.VARIABLE]
+
+
+def _is_new_phase(module: Module, start: Call, loop: Loop) -> bool:
+    if any(repetition.guards_within(start, loop)) or repetition.lists_options(loop) or repetition.is_short(loop):
+        return True
+    reinitialises = [c for c in module.method_calls("apply") if c.receiver and c.receiver.library == "torch"]
+    if any(call.is_within(loop) for call in (*module.method_calls(*_RESETS), *reinitialises)):
+        return True
+    if any(write.sets("requires_grad", "trainable") for write in flow.during(module.record.writes, loop)):
+        return True
+    # Tasks, clients and folds each get whole epochs of their own; epochs and chunks are only counted.
+    is_counted = loop.iterable is None or loop.iterable.op in (Op.RANGE, Op.COUNT)
+    inner_loops = flow.between(module.record.loops, start.time, loop.end)
+    counted = [inner for inner in inner_loops if inner.iterable and inner.iterable.op is Op.RANGE]
+    if not is_counted:
+        return bool(counted)
+    # A counted loop around epochs of batches repeats whole runs.
+    updates = optimizers.updates_of(module, start.result)
+    return any(epochs in update.loops[:-1] for epochs in counted for update in updates)

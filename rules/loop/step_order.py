@@ -1,7 +1,31 @@
 from collections.abc import Iterator
+from typing import NamedTuple
 
-from mllint.api import Finding, Module, Patch, Severity, codemods, rule
-from mllint.queries import clipping, steps
+from mllint.api import (
+    Activation,
+    Call,
+    Finding,
+    Loop,
+    Module,
+    Op,
+    Patch,
+    Role,
+    Severity,
+    Value,
+    codemods,
+    flow,
+    rule,
+)
+from mllint.frameworks import torch
+from mllint.queries import gradients, liveness, optimizers, repetition, steps
+
+
+class Misplaced(NamedTuple):
+    call: Call
+    problem: str
+    anchor: Call | None
+    remedy: str = "before"
+    """Whether it belongs "before" or "after" the anchor; or "unscale", when the anchor is the scaler's step."""
 
 
 @rule("MLL602", "step-order", Severity.ERROR)
@@ -41,26 +65,155 @@ def check(module: Module) -> Iterator[Finding]:
 
     Fix: unsafe; moves the call, or inserts `unscale_`, when all is in one function.
     """
-    found = (*steps.cleared_too_late(module), *clipping.misplaced(module), *steps.early_schedulers(module))
-    for misplaced in found:
-        call, anchor = misplaced.call, misplaced.anchor
+    found = (*cleared_too_late(module), *misplaced(module), *early_schedulers(module))
+    for wrong in found:
+        call, anchor = wrong.call, wrong.anchor
         yield Finding(
             call,
-            f"`{call.title}` {misplaced.problem}",
+            f"`{call.title}` {wrong.problem}",
             "in Lightning, set `Trainer(gradient_clip_val=...)`"
             if anchor is None
             else "keep this order: zero_grad, backward, unscale_, clip, optimizer step, scheduler step",
             related=[(anchor, "it belongs next to this")] if anchor else [],
-            fix=_reorder(misplaced),
+            fix=_reorder(wrong),
             cause=anchor,
         )
 
 
-def _reorder(misplaced: steps.Misplaced) -> Patch | None:
-    call, anchor = misplaced.call, misplaced.anchor
+def cleared_too_late(module: Module) -> Iterator[Misplaced]:
+    backwards, all_steps = gradients.backward_calls(module), steps.optimizer_steps(module)
+    refills = sorted(
+        [*backwards, *steps.gradient_writes(module), *flow.opaque_calls(module)], key=lambda site: site.time
+    )
+    for clear in module.method_calls("zero_grad"):
+        backward = next((b for b in reversed(flow.before(backwards, clear.time)) if b.precedes(clear)), None)
+        step = next((s for s in all_steps if clear.precedes(s.call) and _surely_clears(module, clear, s)), None)
+        if backward is None or step is None or step.has_closure or backward.excludes(step.call):
+            continue
+        if not clear.accompanies(step.call) or clear.loops != step.call.loops:
+            continue
+        is_used_first = any(backward.precedes(other.call) and other.call.precedes(clear) for other in all_steps)
+        if not is_used_first and not flow.between(refills, clear.end, step.call.time - 1):
+            problem = "clears the gradients between `backward()` and the step, so nothing is learned"
+            yield Misplaced(clear, problem, backward)
+
+
+def _surely_clears(module: Module, clear: Call, step: steps.Step) -> bool:
+    receiver, trained = clear.receiver, optimizers.trained_by(step.optimizer)
+    if receiver is None or receiver.identity == step.optimizer.identity or receiver in trained:
+        return receiver is not None
+    # With one optimizer in sight, a model that is cleared next to its step is the one it trains.
+    steppers = {s.optimizer for s in steps.optimizer_steps(module) if s.call.context.entry == clear.context.entry}
+    is_model = receiver.role is Role.MODEL or any(call.callee is receiver for call in flow.opaque_calls(module))
+    return not trained and is_model and steppers == {step.optimizer}
+
+
+def early_schedulers(module: Module) -> Iterator[Misplaced]:
+    for call in module.method_calls("step"):
+        scheduler = call.receiver
+        if scheduler is None or call.values or not call.loops or not steps.is_scheduler(module, scheduler):
+            continue
+        optimizer = scheduler.call.argument(0, "optimizer") if scheduler.call else None
+        others = [step for step in steps.optimizer_steps(module) if step.optimizer is not scheduler]
+        own = [step.call for step in others if optimizer is None or step.optimizer.may_be(optimizer)]
+        later = next((step for step in own if call.precedes(step) and call.loops[-1] in step.context.loops), None)
+        unseen = [c for c in flow.opaque_calls(module) if optimizer is not None and flow.may_touch(c, optimizer)]
+        if later is None or any(step.precedes(call) for step in (*own, *unseen)):
+            continue
+        if call.accompanies(later) or not repetition.is_conditional_on_count(call, call.loops[-1]):
+            problem = "steps the scheduler before the optimizer, which skips the first learning rate"
+            yield Misplaced(call, problem, later, "after")
+
+
+def misplaced(module: Module) -> Iterator[Misplaced]:
+    methods = [call for call in module.method_calls(*torch.CLIPPING_METHODS) if call.followed is None]
+    by_hand = [c for c in module.method_calls("clamp_", "clip_") if c.receiver and _is_gradient(c.receiver)]
+    for clip in module.calls_to(*torch.CLIPS) + methods + by_hand:
+        rounds = [loop for loop in clip.loops if flow.during(gradients.backward_calls(module), loop)]
+        scope = rounds[-1] if rounds else next(reversed(list(clip.stack())), None)
+        if scope is not None and not _only_measures(clip) and (found := _judge(module, clip, scope)):
+            yield found
+
+
+def _is_gradient(value: Value) -> bool:
+    tensor = value.inputs[0] if value.op is Op.DATA else value
+    return tensor.op is Op.GRADIENT and tensor.call is None
+
+
+def _judge(module: Module, clip: Call, scope: Loop | Activation) -> Misplaced | None:
+    backwards = [call for call in flow.during(gradients.backward_calls(module), scope) if not call.excludes(clip)]
+    all_steps = [step for step in steps.optimizer_steps(module) if flow.during([step.call], scope)]
+    all_steps = [step for step in all_steps if not step.call.excludes(clip)]
+    last_backward = next((call for call in reversed(backwards) if call.time < clip.time), None)
+    next_backward = next((call for call in backwards if call.time > clip.time), None)
+    next_step = next((step for step in all_steps if step.call.time > clip.time), None)
+
+    if next_step is not None and (next_backward is None or next_step.call.time < next_backward.time):
+        stepped = [s for s in all_steps if last_backward and last_backward.time < s.call.time < clip.time]
+        if stepped and next_step.optimizer.role is None:
+            return _after_step(clip, stepped[0].call) if _is_scheduler(module, next_step, stepped[0]) else None
+        if next_step.is_scaled and last_backward is not None and _is_still_scaled(module, last_backward, clip):
+            problem = "clips gradients that are still scaled: `unscale_` has not run"
+            late = flow.between(module.method_calls("unscale_"), clip.time, next_step.call.time)
+            return Misplaced(clip, problem, *((late[-1], "after") if late else (next_step.call, "unscale")))
+    elif last_backward is not None:
+        if step := next((step for step in all_steps if last_backward.time < step.call.time < clip.time), None):
+            return _after_step(clip, step.call)
+    elif next_backward is not None:
+        if not _has_unseen_backward(module, scope, clip):
+            problem = "clips before `backward()`, when there are no new gradients yet"
+            return Misplaced(clip, problem, next_step.call if next_step else None)
+    elif _is_in_automatic_step(clip):
+        return Misplaced(clip, "clips in `training_step`, before Lightning runs `backward()`", None)
+    return None
+
+
+def _after_step(clip: Call, step: Call) -> Misplaced:
+    return Misplaced(clip, "clips after the step, so the update was not clipped", step)
+
+
+def _is_scheduler(module: Module, unknown: steps.Step, first: steps.Step) -> bool:
+    """Of two things that step, the one that is never cleared is no optimizer."""
+    cleared = [call.receiver for call in module.method_calls("zero_grad")]
+    return first.optimizer in cleared and unknown.optimizer not in cleared
+
+
+def _only_measures(clip: Call) -> bool:
+    limit = clip.argument(1, "max_norm")
+    return limit is not None and (limit.name.endswith(".inf") or any(part.constant == "inf" for part in limit.inputs))
+
+
+def _has_unseen_backward(module: Module, scope: Loop | Activation, clip: Call) -> bool:
+    calls = flow.before(flow.during(flow.opaque_calls(module), scope), clip.time)
+    return any(
+        c is not clip and liveness.is_live(module, c.result) and not gradients.reaches_loss(module, c.result)
+        for c in calls
+    )
+
+
+def _is_still_scaled(module: Module, backward: Call, clip: Call) -> bool:
+    if gradients.loss_of(backward).op is not Op.SCALE_LOSS:
+        return False
+    limit = clip.argument(1, "max_norm", "clip_value")
+    if limit is not None and any(part.call and part.call.method == "get_scale" for part in flow.sources(limit)):
+        return False
+    may_unscale = (module.method_calls("unscale_"), flow.opaque_calls(module))
+    return not any(flow.between(calls, backward.end, clip.time) for calls in may_unscale)
+
+
+def _is_in_automatic_step(clip: Call) -> bool:
+    hook = next((a for a in clip.stack() if a.name in torch.LIGHTNING_TRAINING_HOOKS), None)
+    owner = hook.function.owner if hook else None
+    if owner is None or not owner.derives_from(torch.LIGHTNING_MODULE):
+        return False
+    return "automatic_optimization" not in owner.frame.tree.attribute_stores
+
+
+def _reorder(wrong: Misplaced) -> Patch | None:
+    call, anchor = wrong.call, wrong.anchor
     if anchor is None or anchor.activation is not call.activation:
         return None
-    if misplaced.remedy == "unscale":
+    if wrong.remedy == "unscale":
         scaler, optimizer = anchor.receiver_node, anchor.node_of(anchor.args[0])
         if scaler is None or optimizer is None:
             return None
@@ -68,7 +221,7 @@ def _reorder(misplaced: steps.Misplaced) -> Patch | None:
         return codemods.insert_before(
             call.tree, call.node, template, title="Unscale first", scaler=scaler, optimizer=optimizer
         )
-    if misplaced.remedy == "before":
+    if wrong.remedy == "before":
         return codemods.move_before(call.tree, call.node, anchor.node)
     # A scheduler that steps once an epoch goes after the whole inner loop.
     inner = [loop for loop in anchor.local_loops if loop not in call.loops]

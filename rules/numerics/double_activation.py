@@ -1,6 +1,8 @@
 from collections.abc import Iterator
 
-from mllint.api import Finding, Module, Severity, rule
+from mllint.api import Finding, Module, Op, Role, Severity, Value, rule
+from mllint.domain.events import LossCall
+from mllint.domain.values import NOT_CONSTANT
 from mllint.queries import outputs, purpose
 
 
@@ -36,13 +38,13 @@ def check(module: Module) -> Iterator[Finding]:
 
     Fix: none.
     """
-    for loss, activation, wanted in outputs.mismatched(module):
+    for loss, activation, wanted in mismatched(module):
         if purpose.is_test(loss.call):
             continue
         given = outputs.MEANINGS[activation.op]
         is_fused = wanted == "logits" and loss.row.wants == "log-probabilities"
         consumer = "log_softmax" if is_fused else loss.name.rpartition(".")[2]
-        source = outputs.layer_of(activation)
+        source = layer_of(activation)
         yield Finding(
             loss.call,
             f"`{consumer}` wants {wanted}, but gets {given}",
@@ -50,6 +52,32 @@ def check(module: Module) -> Iterator[Finding]:
             related=[(source, f"`{source.label}` gives {given}")],
             cause=source,
         )
+
+
+def layer_of(activation: Value) -> Value:
+    """The layer that applied an activation, which is where to change it; or else the activation itself."""
+    return next((part for part in activation.inputs if part.role is Role.MODEL), activation)
+
+
+def _wanted_by(loss: LossCall) -> str | None:
+    if not loss.name.startswith("keras.") or loss.row.wants is None:
+        return loss.row.wants
+    from_logits = loss.options.constant(2 if loss.options is loss.call else 0, "from_logits", False)
+    return None if from_logits is NOT_CONSTANT else "logits" if from_logits else "probabilities"
+
+
+def mismatched(module: Module) -> Iterator[tuple[LossCall, Value, str]]:
+    """Losses given the wrong kind of prediction, with its last activation and the kind they want."""
+    for loss in module.record.loss_calls:
+        wanted, activation = _wanted_by(loss), outputs.last_activation(loss.prediction)
+        if activation is not None and activation.op is Op.LOG_SOFTMAX and wanted == "log-probabilities":
+            # The two together are a cross-entropy.
+            wanted, activation = "logits", outputs.last_activation(activation.inputs[0])
+        if wanted is not None and activation is not None:
+            given = outputs.MEANINGS[activation.op]
+            # A softmax leaves log-probabilities as they are.
+            if given != wanted and (given, wanted) != ("log-probabilities", "logits"):
+                yield loss, activation, wanted
 
 
 _ADVICE = {

@@ -1,7 +1,17 @@
 from collections.abc import Iterator
+from typing import NamedTuple
 
-from mllint.api import Finding, Module, Severity, codemods, rule
-from mllint.queries import broadcasts
+import libcst as cst
+
+from mllint.api import Finding, Module, Op, Severity, Site, Value, codemods, rule
+from mllint.queries import gradients, liveness
+
+
+class Broadcast(NamedTuple):
+    site: Site
+    column: Value
+    vector: Value
+    column_node: cst.CSTNode | None
 
 
 @rule("MLL703", "loss-broadcast", Severity.ERROR)
@@ -36,7 +46,7 @@ def check(module: Module) -> Iterator[Finding]:
 
     Fix: unsafe; squeezes the column.
     """
-    for broadcast in broadcasts.in_losses(module):
+    for broadcast in in_losses(module):
         site, node = broadcast.site, broadcast.column_node
         template = "<tensorflow.squeeze>({0}, -1)" if broadcast.column.library == "tf" else "{0}.squeeze(-1)"
         yield Finding(
@@ -47,3 +57,34 @@ def check(module: Module) -> Iterator[Finding]:
             fix=codemods.rewrite(site.tree, node, template, title="Squeeze the column") if node else None,
             cause=broadcast.column if module.owns(broadcast.column) else broadcast.vector,
         )
+
+
+def _column_and_vector(first: Value, second: Value) -> tuple[Value, Value] | None:
+    for column, vector in ((first, second), (second, first)):
+        tall, flat = column.shape or (), vector.shape or ()
+        if len(tall) == 2 and tall[1] == 1 and len(flat) == 1 and 1 not in (tall[0], flat[0]):
+            return (column, vector) if tall[0] in (None, ..., flat[0]) or flat[0] is None else None
+    return None
+
+
+def in_losses(module: Module) -> Iterator[Broadcast]:
+    for loss in module.record.loss_calls:
+        if loss.row.elementwise and (pair := _column_and_vector(loss.prediction, loss.target)):
+            yield Broadcast(loss.call, *pair, loss.call.node_of(pair[0]))
+    for error in module.operations(Op.POWER, Op.SQUARE, Op.ABS):
+        difference = error.inputs[0] if error.inputs else error
+        is_difference = difference.op is Op.SUBTRACT and len(difference.inputs) == 2
+        if is_difference and (pair := _column_and_vector(*difference.inputs)) and _is_mean_error(module, error, *pair):
+            node = difference.node
+            sides = (node.left, node.right) if type(node) is cst.BinaryOperation else (None, None)
+            yield Broadcast(difference, *pair, sides[difference.inputs.index(pair[0])])
+
+
+def _is_mean_error(module: Module, error: Value, column: Value, vector: Value) -> bool:
+    """As opposed to `a[:, None] - b`, which asks for all pairs."""
+    if column.op in (Op.ITEM, Op.UNSQUEEZE) and liveness.status(module, column) == liveness.status(module, vector):
+        return False
+    is_averaged = any(
+        total.inputs[:1] == (error,) and total.shape == () for total in module.operations(Op.MEAN, Op.SUM)
+    )
+    return is_averaged and gradients.reaches_loss(module, error)

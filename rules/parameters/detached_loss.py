@@ -2,8 +2,11 @@ from collections.abc import Iterator
 
 import libcst as cst
 
-from mllint.api import Container, Finding, Module, Op, Patch, Severity, Value, codemods, rule
-from mllint.queries import gradients, purpose, terms
+from mllint.api import Container, Finding, Module, Op, Patch, Role, Severity, Value, codemods, flow, rule
+from mllint.queries import gradients, liveness, purpose, terms
+from mllint.queries.gradients import Objective
+from mllint.queries.liveness import Flow, status
+from mllint.queries.terms import Term
 
 
 @rule("MLL102", "detached-loss", Severity.ERROR)
@@ -40,7 +43,7 @@ def check(module: Module) -> Iterator[Finding]:
     because the term starts to count.
     """
     for objective in (*gradients.objectives(module), *gradients.named_objectives(module)):
-        for cut, is_whole in terms.cut_off(module, objective):
+        for cut, is_whole in cut_off(module, objective):
             part = "the loss" if is_whole else "this term of the loss"
             yield Finding(
                 cut,
@@ -50,6 +53,81 @@ def check(module: Module) -> Iterator[Finding]:
                 fix=_reconnect(cut),
                 cause=None if purpose.is_in_plain_loss(cut) else objective.site,
             )
+
+
+def cut_off(module: Module, objective: Objective) -> Iterator[tuple[Value, bool]]:
+    """The cuts that leave a term of the loss without a gradient, and whether that is the whole loss."""
+    if objective.function is None and (rewrapped := _rewrapping(objective.value)) is not None:
+        yield rewrapped, True
+        return
+    found = [(term, status(module, term.value)) for term in terms.of(module, objective.value)]
+    live = [term.value for term, state in found if state.flow >= Flow.UNKNOWN]
+    for term, (state, cut) in found:
+        if cut is None or cut.context.no_grad or _is_outside(cut, objective) or _is_spent(module, cut):
+            continue
+        if _cuts_weights(cut):
+            if state is Flow.CUT or _is_norm_of_cut(module, term.value):
+                yield cut, live in ([], [term.value])
+        elif state is Flow.CUT and not live:
+            # A function that is a loss only by its name may be there to report the number.
+            if objective.function is None and not term.has_unknown_weight:
+                yield cut, True
+        elif state is Flow.CUT and _is_summary(term.value) and not _is_deliberate(term, cut, live):
+            yield cut, False
+
+
+def _rewrapping(loss: Value) -> Value | None:
+    """`Variable(loss.data, requires_grad=True)`: the loss is a new leaf, whatever it was made from."""
+    is_leaf = loss.role is Role.PARAMETER and loss.op in (Op.LEAF, Op.TENSOR, Op.DETACH)
+    source = loss.inputs[0] if is_leaf and loss.inputs else None
+    while source is not None and source.op in (Op.DATA, Op.DETACH, Op.SCALAR) and source.inputs:
+        source = source.inputs[0]
+    return loss if source is not None and source.op is Op.CALL else None
+
+
+def _is_spent(module: Module, cut: Value) -> bool:
+    """A loss that has had its own `backward()` is detached in order to be reported. So is what a step returns."""
+    given = (item for value in cut.inputs for item in flow.held(value))
+    if any(item.call is not None and item.call.method == "step" for item in given):
+        return True
+    return any(
+        gradients.loss_of(call) in cut.inputs and call.time <= cut.time for call in gradients.backward_calls(module)
+    )
+
+
+def _is_outside(cut: Value, objective: Objective) -> bool:
+    """A transform differentiates with respect to its argument, whatever happened to that before."""
+    application = getattr(objective.site, "applied", None)
+    return application is not None and application not in cut.context.transforms
+
+
+def _is_summary(term: Value) -> bool:
+    """A total, or a score worked out in NumPy; not a target or mask that is combined element by element."""
+    return liveness.is_total(term) or (term.library == "numpy" and any(p.op is Op.NUMPY for p in flow.sources(term)))
+
+
+def _is_deliberate(term: Term, cut: Value, live: list[Value]) -> bool:
+    is_baseline = term.is_subtracted and term.value.op is Op.DETACH
+    is_straight_through = any(flow.depends_on(cut, value) for value in live if value.inputs)
+    return is_baseline or is_straight_through or term.is_alternative
+
+
+def _is_weights(value: Value) -> bool:
+    return value.op is Op.PARAMETERS or value.op in liveness.WEIGHT_COPIES or value.role is Role.PARAMETER
+
+
+def _cuts_weights(cut: Value) -> bool:
+    """Whether what was cut off is computed from a model's weights alone, as a penalty is."""
+    found = list(flow.sources(cut, stop=lambda value: value is not cut and _is_weights(value)))
+    if cut.op in liveness.WEIGHT_COPIES:
+        return True
+    is_output = any(value.op in (Op.FORWARD, Op.LOSS, Op.CALL) or value.role is Role.MODEL for value in found)
+    return not is_output and any(_is_weights(value) for value in found[1:])
+
+
+def _is_norm_of_cut(module: Module, term: Value) -> bool:
+    """`torch.norm(p.data, order)`: what is unknown is only an option."""
+    return term.op in (Op.NORM, Op.SUM) and bool(term.inputs) and status(module, term.inputs[0]).flow is Flow.CUT
 
 
 _ADVICE = {
