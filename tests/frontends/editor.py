@@ -12,6 +12,13 @@ from tests.frontends.support import SCRIPTS, environment
 
 PATIENCE_SECONDS = 45
 CODECS = {"utf-8": ("utf-8", 1), "utf-16": ("utf-16-le", 2), "utf-32": ("utf-32-le", 4)}
+FULL_FEATURED = types.TextDocumentClientCapabilities(
+    hover=types.HoverClientCapabilities(content_format=[types.MarkupKind.Markdown, types.MarkupKind.PlainText]),
+    code_action=types.CodeActionClientCapabilities(
+        code_action_literal_support=types.ClientCodeActionLiteralOptions(types.ClientCodeActionKindOptions([])),
+        is_preferred_support=True,
+    ),
+)
 
 
 class Editor:
@@ -104,10 +111,11 @@ class Editor:
 
 
 @contextlib.asynccontextmanager
-async def start_editor(folder, *, encodings=None, debounce=0, capabilities=None, **variables):
+async def start_editor(folder, *, encodings=None, debounce=0, capabilities=None, launcher=(), **variables):
     editor = Editor(folder)
-    await editor.client.start_io(str(SCRIPTS / "mllint-lsp"), cwd=folder, env=environment(**variables))
+    await editor.client.start_io(*launcher, str(SCRIPTS / "mllint-lsp"), cwd=folder, env=environment(**variables))
     capabilities = capabilities or types.ClientCapabilities(
+        text_document=FULL_FEATURED,
         general=types.GeneralClientCapabilities(position_encodings=encodings),
         notebook_document=types.NotebookDocumentClientCapabilities(types.NotebookDocumentSyncClientCapabilities()),
     )

@@ -1,7 +1,7 @@
 import pytest
 from lsprotocol import types
 
-from tests.frontends.editor import start_editor
+from tests.frontends.editor import FULL_FEATURED, start_editor
 from tests.frontends.support import DROPOUT, REBUILT, run, write
 
 pytestmark = pytest.mark.asyncio
@@ -72,7 +72,7 @@ async def test_suppressing_puts_a_comment_where_one_can_stand(tmp_path):
 
 async def test_edits_name_the_version_they_were_made_for(tmp_path):
     workspace = types.WorkspaceClientCapabilities(workspace_edit=types.WorkspaceEditClientCapabilities(True))
-    async with start_editor(tmp_path, capabilities=types.ClientCapabilities(workspace)) as editor:
+    async with start_editor(tmp_path, capabilities=types.ClientCapabilities(workspace, FULL_FEATURED)) as editor:
         editor.open("net.py", DROPOUT)
         editor.change("net.py", "\n" + DROPOUT)
         actions = await editor.actions("net.py", 7)
@@ -87,3 +87,41 @@ async def test_hover_explains_the_rule_under_the_cursor(tmp_path):
         assert hover.contents.value.startswith("**MLL605 dropout-ignores-mode**")
         assert "\n```python\n" in hover.contents.value
         assert await editor.hover("net.py", types.Position(6, 9)) is None
+
+
+@pytest.mark.parametrize("formats", [None, [types.MarkupKind.PlainText, types.MarkupKind.Markdown]])
+async def test_hover_is_plain_text_unless_the_editor_prefers_markdown(tmp_path, formats):
+    documents = types.TextDocumentClientCapabilities(hover=types.HoverClientCapabilities(content_format=formats))
+    async with start_editor(tmp_path, capabilities=types.ClientCapabilities(text_document=documents)) as editor:
+        editor.open("net.py", DROPOUT)
+        contents = (await editor.hover("net.py", types.Position(6, 20))).contents
+        assert contents.kind == types.MarkupKind.PlainText
+        assert contents.value.startswith("MLL605 dropout-ignores-mode (")
+        assert "\nBad:\nimport " in contents.value
+        assert await editor.actions("net.py", 6) == []  # this editor has no way to apply an edit
+
+
+async def test_no_action_is_marked_preferred_for_an_editor_without_the_notion(tmp_path):
+    literals = types.CodeActionClientCapabilities(None, FULL_FEATURED.code_action.code_action_literal_support)
+    documents = types.TextDocumentClientCapabilities(code_action=literals)
+    async with start_editor(tmp_path, capabilities=types.ClientCapabilities(text_document=documents)) as editor:
+        editor.open("loop.py", REBUILT)
+        assert [action.is_preferred for action in await editor.actions("loop.py", 8)] == [None, None, None]
+
+
+async def test_an_editor_without_action_literals_gets_commands_that_make_the_same_edit(tmp_path):
+    capabilities = types.ClientCapabilities(types.WorkspaceClientCapabilities(apply_edit=True))
+    async with start_editor(tmp_path, capabilities=capabilities) as editor:
+        requested = []
+
+        @editor.client.feature(types.WORKSPACE_APPLY_EDIT)
+        def apply(params):
+            requested.append(params)
+            return types.ApplyWorkspaceEditResult(applied=True)
+
+        editor.open("loop.py", REBUILT)
+        fix, *_ = await editor.actions("loop.py", 8)
+        assert editor.offer.code_action_provider is True
+        assert fix.command in editor.offer.execute_command_provider.commands
+        await editor.client.workspace_execute_command_async(types.ExecuteCommandParams(fix.command, fix.arguments))
+        assert [editor.edited("loop.py", params) for params in requested] == [fixed_by_command(tmp_path, REBUILT)]

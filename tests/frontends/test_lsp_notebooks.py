@@ -46,6 +46,10 @@ async def test_names_flow_across_cells_and_fixes_reach_the_right_one(tmp_path):
         assert "".join(fixed).count(".float()") == 1
         assert "".join(fixed).replace(".float()", "") == SETUP + TRAIN
 
+        # VS Code asks the first cell on save, whatever its language.
+        [on_save] = await editor.actions("cell:text", 0, only=["notebook.source.fixAll"])
+        assert (on_save.kind, on_save.edit) == ("notebook.source.fixAll.mllint", fix_all.edit)
+
 
 async def test_a_ranged_edit_after_a_form_feed_lands_on_its_line(tmp_path):
     async with start_editor(tmp_path) as editor:

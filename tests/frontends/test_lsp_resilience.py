@@ -1,6 +1,7 @@
 """Whatever is in a buffer, and whatever a rule does with it, the server lives and shows only current results."""
 
 import asyncio
+import sys
 
 import pytest
 
@@ -127,9 +128,12 @@ async def test_stopping_the_worker_never_competes_with_a_job_for_its_pipe(tmp_pa
     assert [found.code for found in outcome.diagnostics] == ["MLL605"]
 
 
-async def test_the_project_is_never_imported(tmp_path):
-    write(tmp_path, dict.fromkeys(["pickle.py", "libcst.py", "mllint.py"], "open('ran', 'w').close()\n"))
-    async with start_editor(tmp_path) as editor:
+@pytest.mark.parametrize("options", [{}, {"launcher": (sys.executable, "-E"), "PYTHONPATH": "."}], ids=["pip", "pipx"])
+async def test_the_project_is_never_imported(tmp_path, options):
+    """The worker is a new Python on every platform, as under multiprocessing's spawn."""
+    names = [*sys.stdlib_module_names, "sitecustomize", "libcst", "mllint"]
+    write(tmp_path, {f"{name}.py": "open('ran', 'w').close()\n" for name in names})
+    async with start_editor(tmp_path, **options) as editor:
         editor.open("net.py", DROPOUT)
         await editor.diagnostics("net.py", ["MLL605"])
     assert not (tmp_path / "ran").exists()

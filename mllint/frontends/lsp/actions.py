@@ -9,6 +9,7 @@ from lsprotocol import types
 
 from mllint.diagnostics import Diagnostic, Safety
 from mllint.engine.run_rules import RUN_RULES
+from mllint.frontends.lsp.abilities import Abilities
 from mllint.frontends.lsp.buffers import Buffer
 from mllint.frontends.lsp.positions import Positions
 from mllint.frontends.lsp.view import View
@@ -17,6 +18,8 @@ from mllint.source.lines import first_line_end, split_lines, unify_line_ends
 
 QUICK_FIX = "quickfix"
 FIX_ALL = "source.fixAll.mllint"
+# On save, VS Code asks once for this kind. It asks each cell for the other, and drops an edit that reaches a second.
+FIX_NOTEBOOK = f"notebook.{FIX_ALL}"
 
 _OPEN_LINE_END = re.compile(r"(?<![\\\r])\n|(?<!\\)\r|\Z")
 _NOQA_CODES = re.compile(r"#[ \t]*noqa[ \t]*:[ \t]*[A-Z]+[0-9]+(?:[, \t]+[A-Z]+[0-9]+\b)*", re.IGNORECASE)
@@ -32,9 +35,8 @@ def has_safe_fix(found: Diagnostic) -> bool:
 
 
 class Actions:
-    def __init__(self, view: View, versioned: bool) -> None:
-        """With `versioned`, the editor itself refuses an edit to text that has changed since."""
-        self._view, self._versioned = view, versioned
+    def __init__(self, view: View, abilities: Abilities) -> None:
+        self._view, self._abilities = view, abilities
 
     def selected(self, uri: str, selection: types.Range) -> list[Diagnostic]:
         """The findings on the selected lines: editors that only send the cursor would otherwise need exact aim."""
@@ -50,13 +52,14 @@ class Actions:
                 for buffer, edit in zip(buffers, found.fix.edits, strict=True)
             ]
             title = f"{found.code}: {found.fix.title}{'' if has_safe_fix(found) else ' (unsafe)'}"
-            yield types.CodeAction(title, QUICK_FIX, diagnostics, has_safe_fix(found), edit=self._edit(edits))
+            preferred = has_safe_fix(found) if self._abilities.preferred_actions else None
+            yield types.CodeAction(title, QUICK_FIX, diagnostics, preferred, edit=self._edit(edits))
         if all(found.code != rule.code for rule in RUN_RULES):
             buffer = view.snapshot.buffer(found.cell)
             edit = self._edit([(buffer, _suppression(view.positions(buffer), found))])
             yield types.CodeAction(f"{found.code}: Suppress on this line", QUICK_FIX, diagnostics, edit=edit)
 
-    def fix_all(self, fixed_texts: Sequence[str | None]) -> Iterator[types.CodeAction]:
+    def fix_all(self, kind: str, fixed_texts: Sequence[str | None]) -> Iterator[types.CodeAction]:
         edits = [
             (buffer, edit)
             for buffer, fixed in zip(self._view.snapshot.buffers, fixed_texts, strict=False)
@@ -64,13 +67,13 @@ class Actions:
             for edit in _differences(self._view.positions(buffer), fixed)
         ]
         if edits:
-            yield types.CodeAction("mllint: Apply all safe fixes", FIX_ALL, edit=self._edit(edits))
+            yield types.CodeAction("mllint: Apply all safe fixes", kind, edit=self._edit(edits))
 
     def _edit(self, edits: Iterable[tuple[Buffer, types.TextEdit]]) -> types.WorkspaceEdit:
         by_buffer: dict[Buffer, list[types.TextEdit]] = {}
         for buffer, edit in edits:
             by_buffer.setdefault(buffer, []).append(edit)
-        if not self._versioned:
+        if not self._abilities.versioned_edits:
             return types.WorkspaceEdit(changes={buffer.uri: edits for buffer, edits in by_buffer.items()})
         return types.WorkspaceEdit(
             document_changes=[

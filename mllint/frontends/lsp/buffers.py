@@ -6,12 +6,12 @@ from typing import NamedTuple
 from urllib.parse import unquote
 
 from lsprotocol import types
-from pygls.protocol import LanguageServerProtocol
 from pygls.uris import to_fs_path
 from pygls.workspace import TextDocument, Workspace
 
 from mllint.frontends.lsp.jobs import Job
 from mllint.frontends.lsp.positions import Positions
+from mllint.frontends.lsp.protocol import StrictProtocol
 from mllint.source.decoding import is_notebook
 
 
@@ -92,7 +92,7 @@ class Buffers(Workspace):
         return os.path.abspath(path).replace(f"{os.sep}.virtual_documents{os.sep}", os.sep)
 
 
-class BufferProtocol(LanguageServerProtocol):
+class BufferProtocol(StrictProtocol):
     @cached_property
     def workspace(self) -> Buffers:
         negotiated = super().workspace

@@ -1,23 +1,30 @@
 """The protocol's messages, each handed to the session."""
 
+import json
 import os
+import sys
 from typing import Any, cast
 
 import click
 from lsprotocol import types
+from pygls.exceptions import JsonRpcParseError
 from pygls.lsp.server import LanguageServer
 from pygls.uris import to_fs_path
 
 import mllint
-from mllint.frontends.lsp.actions import FIX_ALL, QUICK_FIX, Actions, has_safe_fix, is_requested
+from mllint.frontends.lsp.abilities import Abilities, abilities_of
+from mllint.frontends.lsp.actions import FIX_ALL, FIX_NOTEBOOK, QUICK_FIX, Actions, has_safe_fix, is_requested
 from mllint.frontends.lsp.buffers import BufferProtocol, Buffers
 from mllint.frontends.lsp.session import Checked, Session
 from mllint.frontends.lsp.view import View
 
 DEFAULT_DEBOUNCE_MS = 200
+APPLY_EDIT = "mllint.applyEdit"
 
 
 class Server(LanguageServer):
+    protocol: BufferProtocol
+    abilities: Abilities
     session: Session
 
     def __init__(self) -> None:
@@ -45,6 +52,12 @@ class Server(LanguageServer):
     def complain(self, message: str) -> None:
         self.window_show_message(types.ShowMessageParams(types.MessageType.Error, f"mllint: {message}"))
 
+    def report_server_error(self, error: Exception, source: Any) -> None:
+        if isinstance(error, json.JSONDecodeError | UnicodeDecodeError):
+            self.protocol.refuse(None, JsonRpcParseError(f"the message is not JSON: {error}"))
+        else:
+            super().report_server_error(error, source)
+
 
 server = Server()
 
@@ -57,6 +70,13 @@ def initialize(ls: Server, params: types.InitializeParams) -> None:
         ls.complain(f"`debounceMs` must be a number from 0 to 60000, not {debounce!r}")
         debounce = DEFAULT_DEBOUNCE_MS
     ls.session = Session(ls.buffers, debounce / 1000, ls.publish)
+    ls.abilities = abilities_of(params.capabilities)
+    if ls.abilities.action_literals:
+        kinds = types.CodeActionOptions(code_action_kinds=[QUICK_FIX, FIX_ALL, FIX_NOTEBOOK])
+        ls.feature(types.TEXT_DOCUMENT_CODE_ACTION, kinds)(code_actions)
+    else:
+        ls.feature(types.TEXT_DOCUMENT_CODE_ACTION)(code_actions_as_commands)
+        ls.command(APPLY_EDIT)(apply_edit)
 
 
 @server.feature(types.SHUTDOWN)
@@ -102,25 +122,35 @@ def configuration_changed(ls: Server, params: types.DidChangeConfigurationParams
 async def hover(ls: Server, params: types.HoverParams) -> types.Hover | None:
     uri = params.text_document.uri
     checked = await ls.session.current(ls.buffers.owner(uri))
-    return View(checked, ls.buffers).hover(uri, params.position) if checked else None
+    if checked is None:
+        return None
+    return View(checked, ls.buffers).hover(uri, params.position, markdown=ls.abilities.markdown_hovers)
 
 
-@server.feature(types.TEXT_DOCUMENT_CODE_ACTION, types.CodeActionOptions(code_action_kinds=[QUICK_FIX, FIX_ALL]))
 async def code_actions(ls: Server, params: types.CodeActionParams) -> list[types.CodeAction]:
     uri, only = params.text_document.uri, params.context.only
     owner = ls.buffers.owner(uri)
     checked = await ls.session.current(owner)
     if checked is None:
         return []
-    workspace = ls.client_capabilities.workspace
-    versioned = bool(workspace and workspace.workspace_edit and workspace.workspace_edit.document_changes)
-    actions = Actions(View(checked, ls.buffers), versioned)
+    actions = Actions(View(checked, ls.buffers), ls.abilities)
     selected = actions.selected(uri, params.range)
     offered = [action for found in selected if is_requested(QUICK_FIX, only) for action in actions.quick_fixes(found)]
+    kinds = (FIX_ALL, FIX_NOTEBOOK) if checked.snapshot.is_notebook else (FIX_ALL,)
+    kind = next((kind for kind in kinds if is_requested(kind, only)), None)
     # Editors ask at every move of the cursor, so unless it is named, fix-all is worked out only beside a safe fix.
-    if is_requested(FIX_ALL, only) and any(map(has_safe_fix, checked.outcome.diagnostics if only else selected)):
-        offered += actions.fix_all(await ls.session.fixed_texts(owner, checked))
+    if kind and any(map(has_safe_fix, checked.outcome.diagnostics if only else selected)):
+        offered += actions.fix_all(kind, await ls.session.fixed_texts(owner, checked))
     return offered
+
+
+async def code_actions_as_commands(ls: Server, params: types.CodeActionParams) -> list[types.Command]:
+    actions = await code_actions(ls, params) if ls.abilities.applies_edits else []
+    return [types.Command(action.title, APPLY_EDIT, arguments=[action.edit]) for action in actions]
+
+
+async def apply_edit(ls: Server, edit: types.WorkspaceEdit) -> None:
+    await ls.workspace_apply_edit_async(types.ApplyWorkspaceEditParams(edit))
 
 
 @click.command(context_settings={"help_option_names": ["-h", "--help"]})
@@ -129,3 +159,4 @@ async def code_actions(ls: Server, params: types.CodeActionParams) -> list[types
 def serve() -> None:
     """The mllint language server. An editor starts it, and talks to it over standard input and output."""
     server.start_io()
+    sys.exit(server.protocol.exit_code)

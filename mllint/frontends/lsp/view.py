@@ -55,20 +55,16 @@ class View:
             related_information=related or None,
         )
 
-    def hover(self, uri: str, position: types.Position) -> types.Hover | None:
+    def hover(self, uri: str, position: types.Position, *, markdown: bool) -> types.Hover | None:
         under = [
             found for found in self.findings_in(uri) if self.range(found).start <= position <= self.range(found).end
         ]
         if not under:
             return None
         docs = dict(self.outcome.docs)
-        sections = {
-            found.code: f"**{found.code} {found.name}** ({found.severity}): {_markdown(found.message)}\n\n"
-            + (f"Help: {_markdown(found.help)}\n\n" if found.help else "")
-            + inspect.cleandoc(docs.get(found.code, ""))
-            for found in under
-        }
-        content = types.MarkupContent(types.MarkupKind.Markdown, "\n\n---\n\n".join(sections.values()))
+        sections = {found.code: _explanation(found, docs.get(found.code, ""), markdown) for found in under}
+        kind = types.MarkupKind.Markdown if markdown else types.MarkupKind.PlainText
+        content = types.MarkupContent(kind, "\n\n---\n\n".join(sections.values()))
         return types.Hover(content, self.range(under[-1]))
 
     def _location(self, place: Related) -> types.Location:
@@ -82,6 +78,16 @@ class View:
         line = LineTable(opened.source).line(place.line) if opened else read_lines(place.path).line(None, place.line)
         position = types.Position(place.line - 1, width(line[: place.column - 1], self._buffers.encoding))
         return types.Location(opened.uri if opened else uri, types.Range(position, position))
+
+
+def _explanation(found: Diagnostic, doc: str, markdown: bool) -> str:
+    title, doc = f"{found.code} {found.name}", inspect.cleandoc(doc)
+    advice = found.message + (f"\n\nHelp: {found.help}" if found.help else "")
+    if markdown:
+        title, advice = f"**{title}**", "\n\n".join(map(_markdown, advice.split("\n\n")))
+    else:
+        doc = re.sub(r"^```.*\n?", "", doc, flags=re.MULTILINE)
+    return f"{title} ({found.severity}): {advice}\n\n{doc}"
 
 
 def _markdown(message: str) -> str:

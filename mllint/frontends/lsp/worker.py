@@ -14,7 +14,9 @@ TIME_LIMIT_SECONDS = 60
 # A new process has to import and parse everything again, so a short job that is no longer wanted may finish.
 _PATIENCE_SECONDS = 3
 # -P keeps the working directory off the import path, where the project's own `random.py` would be run.
-_COMMAND = (sys.executable, "-P", "-c", "from mllint.frontends.lsp.jobs import answer_jobs; answer_jobs()")
+# So does -E for a server that has it, as under pipx: PYTHONPATH often holds the working directory.
+_FLAGS = ("-P", "-E") if sys.flags.ignore_environment else ("-P",)
+_COMMAND = (sys.executable, *_FLAGS, "-c", "from mllint.frontends.lsp.jobs import answer_jobs; answer_jobs()")
 
 
 class Worker:
