@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any, Protocol
 
 import libcst as cst
@@ -10,6 +10,7 @@ import libcst as cst
 from mllint.source import syntax
 
 if TYPE_CHECKING:
+    from mllint.domain.conditions import Condition, Known
     from mllint.domain.events import Call
     from mllint.domain.values import Function, Transformed, Value
     from mllint.source.scope import Scope
@@ -46,20 +47,43 @@ class Guard:
     leaves: Loop | Activation | None = None
     """What the arm ends, by `break` or `return`."""
 
-    def __init__(self, subject: object, arm: object, test: cst.CSTNode, case: tuple[object, Any] | None = None) -> None:
+    known: Known | None = None
+    """What holds on this arm and the arms around it, once that has been asked."""
+
+    def __init__(self, subject: object, arm: object, test: cst.CSTNode, condition: Condition | None = None) -> None:
         self.subject, self.arm, self.test = subject, arm, test
-        self.case = case
-        """When the arm is taken on `x == constant`: the identity of `x`, and the constant."""
+        self.condition = condition
+        """What holds on this arm. None for a choice that no test spells, such as which handler runs."""
+
+    @property
+    def case(self) -> tuple[object, Any] | None:
+        """When the arm is taken on `x == constant`: a key for `x`, and the constant."""
+        return self.condition.atom.case if self.condition and self.condition.holds else None
+
+    def add_to(self, known: Known) -> None:
+        if self.condition is not None:
+            self.condition.add_to(known)
+        if self.condition is None or type(self.arm) is not bool:
+            known[self.subject] = self.arm
+
+    def given(self, known: Known) -> bool | None:
+        """Whether this arm is taken where `known` holds. None when that does not settle it."""
+        if (self.condition is None or type(self.arm) is not bool) and self.subject in known:
+            return bool(known[self.subject] == self.arm)
+        return None if self.condition is None else self.condition.given(known)
 
     def agrees(self, other: Guard) -> bool:
-        return (self.subject is other.subject and self.arm == other.arm) or (
-            bool(self.case) and self.case == other.case
-        )
+        return self.given(known_under((other,))) is True
 
     def excludes(self, other: Guard) -> bool:
-        if self.case and other.case and self.case[0] == other.case[0]:
-            return bool(self.case[1] != other.case[1])
-        return self.subject is other.subject and self.arm != other.arm
+        return self.given(known_under((other,))) is False or other.given(known_under((self,))) is False
+
+
+def known_under(guards: Iterable[Guard]) -> Known:
+    known: Known = {}
+    for guard in guards:
+        guard.add_to(known)
+    return known
 
 
 class Context:
@@ -92,6 +116,16 @@ class Context:
         self.no_grad = False
         self.in_unknown_manager = False
         """Inside a context manager or decorator of the project's own, which may switch modes."""
+
+    @property
+    def known(self) -> Known:
+        """What the branches taken to get here have settled."""
+        if not self.guards:
+            return {}
+        last = self.guards[-1]  # a guard is made for one place, so the guards before it are always the same
+        if last.known is None:
+            last.known = known_under(self.guards)
+        return last.known
 
     def copy(self) -> Context:
         new = Context.__new__(Context)
@@ -148,9 +182,22 @@ class Site:
             yield activation
             activation = activation.call.context.activation
 
+    def conditions(self, within: Loop | Activation | None = None) -> list[Condition]:
+        """What the branches around this have shown, outermost first; with `within`, only the branches inside it."""
+        outer = within.call if isinstance(within, Activation) else within
+        guards = self.context.guards[len(outer.context.guards) if outer else 0 :]
+        return [part for guard in guards if guard.condition for part in guard.condition.consequences()]
+
+    def knows(self, condition: Condition) -> bool | None:
+        """Whether `condition` holds here. None when the branches around this do not settle it."""
+        return condition.given(self.context.known)
+
     def excludes(self, other: Site) -> bool:
-        """Whether the two lie on different arms of one branch."""
-        return any(mine.excludes(theirs) for mine in self.context.guards for theirs in other.context.guards)
+        """Whether no path takes the branches of both."""
+        mine, theirs = self.context, other.context
+        if mine.guards is theirs.guards or not mine.guards or not theirs.guards:
+            return False
+        return _refutes(mine, theirs) or _refutes(theirs, mine)
 
     def precedes(self, other: Site) -> bool:
         """Whether some path reaches this and then `other`, without going round a loop."""
@@ -161,13 +208,27 @@ class Site:
 
     def accompanies(self, other: Site) -> bool:
         """Whether every path through `other` also takes the branches that lead here."""
-        return all(any(mine.agrees(theirs) for theirs in other.context.guards) for mine in self.context.guards)
+        known = other.context.known
+        return all(guard.given(known) for guard in _own_guards(self.context, other.context))
 
     def is_within(self, scope: Loop | Activation) -> bool:
         return scope in self.context.loops if isinstance(scope, Loop) else scope in self.stack()
 
     def shared_loops(self, other: Site) -> list[Loop]:
         return [loop for loop in self.loops if loop in other.context.loops]
+
+
+def _own_guards(context: Context, other: Context) -> tuple[Guard, ...]:
+    """The guards of `context` from where its path parts from that of `other`."""
+    shared = min(len(context.guards), len(other.guards))
+    while shared and context.guards[shared - 1] is not other.guards[shared - 1]:
+        shared -= 1
+    return context.guards[shared:]
+
+
+def _refutes(context: Context, other: Context) -> bool:
+    known = context.known
+    return any(guard.given(known) is False for guard in _own_guards(other, context))
 
 
 class Place(Site):

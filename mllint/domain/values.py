@@ -37,6 +37,8 @@ class Value(Site):
     constant: Any = NOT_CONSTANT
     is_literal = False
     """A constant that was never stored, so that a branch on it can be decided."""
+    is_repeatable = False
+    """The same call with the same arguments gives this again, as a process's rank does and a random draw does not."""
     is_filled = False
     """An array that was written into, so that it is no longer what made it."""
     default_constant: Any = NOT_CONSTANT

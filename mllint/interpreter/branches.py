@@ -38,15 +38,16 @@ def test(run: Run, node: cst.CSTNode, value: Value) -> bool | None:
     return bool(value.constant) if value.is_literal else None
 
 
-def guards_for(node: cst.CSTNode, value: Value) -> tuple[Guard, Guard]:
+def guards_for(run: Run, node: cst.CSTNode, value: Value) -> tuple[Guard, Guard]:
     """The guards of the true and the false arm. `if x` and a later `if not x` get the same subject."""
-    arm = True
+    arm, condition = True, run.atoms.condition(value)
     while value.op is Op.NOT:
         value, arm = value.inputs[0], not arm
-    case = None
-    if value.op is Op.COMPARE and value.name == "==" and value.inputs[1].is_constant and arm:
-        case = (value.inputs[0].identity, value.inputs[1].constant)
-    return Guard(value, arm, node, case), Guard(value, not arm, node)
+    return Guard(value, arm, node, condition), Guard(value, not arm, node, condition.negated)
+
+
+def opposite(guard: Guard, node: cst.CSTNode) -> Guard:
+    return Guard(guard.subject, not guard.arm, node, guard.condition.negated if guard.condition else None)
 
 
 def guarded(context: Context, guard: Guard) -> Context:
@@ -99,3 +100,15 @@ def choice(run: Run, options: Sequence[tuple[Guard, Callable[[], Value]]]) -> Va
 
     alternatives(run, [(guard, arm(evaluate)) for guard, evaluate in options])
     return join(run, results)
+
+
+def only_if(run: Run, guard: Guard, otherwise: Guard, evaluate: Callable[[], Value]) -> Value:
+    """Evaluate an operand that a short circuit may skip."""
+    results: list[Value] = []
+
+    def body() -> Exit:
+        results.append(evaluate())
+        return Exit.NONE
+
+    alternatives(run, [(guard, body), (otherwise, lambda: Exit.NONE)])
+    return results[0]

@@ -122,10 +122,17 @@ def _boolean(run: Run, node: cst.BooleanOperation) -> Value:
     decided = branches.test(run, node.left, left)
     if decided is not None:
         return left if decided == (type(node.operator) is cst.Or) else evaluate(run, node.right)
-    right = evaluate(run, node.right)
-    if type(node.operator) is cst.Or and right.dtype != "bool" and left.dtype != "bool":
-        return join(run, [left, right])  # `given or default`
-    return Value(run, node, Op.LOGICAL, (left, right))
+    either = type(node.operator) is cst.Or
+    yes, no = branches.guards_for(run, node.left, left)
+    goes_on, stops = (no, yes) if either else (yes, no)
+    right = branches.only_if(run, goes_on, stops, lambda: evaluate(run, node.right))
+    if either and right.dtype != "bool" and left.dtype != "bool":
+        result = join(run, [left, right])  # `given or default`
+    else:
+        result = Value(run, node, Op.LOGICAL, (left, right))
+    if yes.condition and result is not left and result is not right:
+        run.atoms.combine(result, yes.condition, run.atoms.condition(right), either=either)
+    return result
 
 
 def _comparison(run: Run, node: cst.Comparison) -> Value:
@@ -151,7 +158,7 @@ def _conditional(run: Run, node: cst.IfExp) -> Value:
     decided = branches.test(run, node.test, condition)
     if decided is not None:
         return evaluate(run, node.body if decided else node.orelse)
-    yes, no = branches.guards_for(node.test, condition)
+    yes, no = branches.guards_for(run, node.test, condition)
     return branches.choice(run, [(yes, lambda: evaluate(run, node.body)), (no, lambda: evaluate(run, node.orelse))])
 
 

@@ -62,6 +62,8 @@ def _forget_constants(run: Run, loop: Loop) -> None:
             carried = Value(run, first.node, Op.CARRIED, (first,))
             carried.context, carried.loop = first.context, loop
             run.store(frame.variables, name, carried if first.constant is None else carried.like(first), frame.time)
+        elif first is not None:
+            run.atoms.forget(first, run.time)
 
 
 def _body(run: Run, node: cst.For | cst.While, loop: Loop) -> Exit:
@@ -71,7 +73,7 @@ def _body(run: Run, node: cst.For | cst.While, loop: Loop) -> Exit:
     if node.orelse is not None:
         otherwise = node.orelse.body.body
         broke = loop.breaks[0] if loop.breaks else Guard(loop, True, node)
-        ran_out, stopped = Guard(broke.subject, not broke.arm, node), Guard(loop, True, node)
+        ran_out, stopped = branches.opposite(broke, node), Guard(loop, True, node)
         branches.alternatives(run, [(ran_out, lambda: statements.block(run, otherwise)), (stopped, lambda: Exit.NONE)])
     return Exit.NONE
 
@@ -131,7 +133,9 @@ def _iteration(run: Run, node: Any, element: Value) -> tuple[Value, Value]:
     while True:
         statements.assign(run, clause.target, element)
         for condition in clause.ifs:
-            branches.test(run, condition.test, expressions.evaluate(run, condition.test))
+            passes = expressions.evaluate(run, condition.test)
+            if branches.test(run, condition.test, passes) is None:
+                run.context = branches.guarded(run.context, branches.guards_for(run, condition.test, passes)[0])
         if (clause := clause.inner_for_in) is None:
             break
         iterable = expressions.evaluate(run, clause.iter)

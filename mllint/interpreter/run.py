@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from mllint.domain.context import Context, Frame
 from mllint.domain.events import Record
+from mllint.interpreter.atoms import Atoms
 
 if TYPE_CHECKING:
     from mllint.domain.values import Class, External, Function, Instance, ProjectModule, Value
@@ -25,6 +26,7 @@ class Run:
         self.frame = Frame(tree.scope, tree, None, None, 0)
         self.context = self.top = Context(self.frame)
         self.record = Record()
+        self.atoms = Atoms(self.record)
 
         self.frames: dict[str, Frame] = {tree.path: self.frame}
         self.modules: dict[str, ProjectModule] = {}

@@ -113,7 +113,7 @@ def _if(run: Run, node: cst.If) -> Exit:
         if skipped is not None and run.context.activation is not None:
             run.skipped_arms.setdefault(id(skipped), run.context.activation.function)
         return _arm(run, node.body if decided else node.orelse)
-    yes, no = branches.guards_for(node.test, condition)
+    yes, no = branches.guards_for(run, node.test, condition)
     return branches.alternatives(run, [(yes, lambda: _arm(run, node.body)), (no, lambda: _arm(run, node.orelse))])
 
 
@@ -185,9 +185,15 @@ def _match(run: Run, node: cst.Match) -> Exit:
             expressions.evaluate(run, case.guard)
         return block(run, case.body.body)
 
+    def guard(number: int, case: cst.MatchCase | None) -> Guard:
+        pattern = case.pattern if case is not None and case.guard is None else None
+        if not isinstance(pattern, cst.MatchValue | cst.MatchSingleton):
+            return Guard(token, number, node.subject)
+        return Guard(token, number, node.subject, run.atoms.equality(subject, expressions.evaluate(run, pattern.value)))
+
     token = object()
     cases = enumerate([*node.cases, None])
-    return branches.alternatives(run, [(Guard(token, i, node.subject), partial(enter, case)) for i, case in cases])
+    return branches.alternatives(run, [(guard(i, case), partial(enter, case)) for i, case in cases])
 
 
 def _import(run: Run, node: cst.Import | cst.ImportFrom) -> None:
