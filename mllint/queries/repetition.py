@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from enum import IntEnum
 
 import libcst as cst
 
 from mllint.domain.context import Activation, Guard, Loop, Site
 from mllint.domain.events import Call, Write
-from mllint.domain.kinds import Role
+from mllint.domain.kinds import Role, words
 from mllint.domain.ops import Op
-from mllint.domain.values import Container, Function, Instance, Value
+from mllint.domain.values import Container, Function, Instance, Transformed, Value
 from mllint.frameworks import catalogue, jax
 from mllint.interpreter import containers
 from mllint.interpreter.calls.models import submodules
@@ -20,6 +22,117 @@ from mllint.source import syntax
 
 _ONCE_OPERATORS = (cst.Is, cst.IsNot, cst.In, cst.NotIn, cst.NotEqual)
 _NEW_EXPERIMENT = (Role.MODEL, Role.TRAIN_STATE)
+_PARTS = words("layer layers member members models ensemble ensembles seed seeds fold folds")
+_SHORTEST_PERIOD = 10
+_LONG = 50
+
+
+class Pace(IntEnum):
+    """On how many iterations of a loop something runs."""
+
+    ONCE = 0
+    PERIODIC = 1
+    EVERY_STEP = 2
+
+
+def hot_loop(
+    module: Module, site: Site, among: Iterable[Loop] | None = None, least: Pace = Pace.EVERY_STEP
+) -> Loop | None:
+    """The innermost Python loop, here or in a caller, that runs `site` at the pace of the program's steps.
+
+    A cost matters only on such a path. `among` narrows the loops, and `least` lets periodic work count.
+    """
+    for loop in reversed(list(site.loops if among is None else among)):
+        if goes_over_steps(module, loop) and pace(site, loop) >= least and not _is_beside_long_loop(module, site, loop):
+            return loop
+    return None
+
+
+def goes_over_steps(module: Module, loop: Loop) -> bool:
+    """As opposed to settings, layers, ensemble members, seeds or whole runs."""
+    is_few = is_short(loop) or lists_options(loop) or _goes_over_parts(loop)
+    return loop.is_python and not is_few and not builds_model(module, loop)
+
+
+def _goes_over_parts(loop: Loop) -> bool:
+    items = loop.iterable.contents() if type(loop.iterable) is Container else []
+    if items and all(item.role is Role.MODEL or type(item) is Function for item in items):
+        return True
+    clause = getattr(loop.node, "for_in", loop.node)
+    if not isinstance(clause, cst.For | cst.CompFor):
+        return False
+    names = (
+        node.value for part in (clause.target, clause.iter) for node in syntax.walk(part) if type(node) is cst.Name
+    )
+    return any(not _PARTS.isdisjoint(purpose.words_of(name)[-1:]) for name in names)
+
+
+def pace(site: Site, loop: Loop) -> Pace:
+    """What the branches between the loop and `site` leave of its iterations."""
+    slowest = Pace.EVERY_STEP
+    for guard in guards_within(site, loop):
+        if isinstance(guard.subject, Value) and type(guard.arm) is bool:
+            slowest = min(slowest, _pace_of(guard.subject, guard.arm, loop))
+        elif type(guard.subject) is Call and guard.subject.args and guard.arm == 0:  # the first arm of `lax.cond`
+            slowest = min(slowest, _pace_of(guard.subject.args[0], True, loop))
+    return slowest
+
+
+def _pace_of(test: Value, outcome: bool, loop: Loop, depth: int = 0) -> Pace:
+    node = test.node
+    if test.op is Op.NOT:
+        return _pace_of(test.inputs[0], not outcome, loop, depth)
+    if test.op is Op.LOGICAL and type(node) is cst.BooleanOperation and depth < 8:
+        needs_both = (type(node.operator) is cst.And) is outcome
+        return (min if needs_both else max)(_pace_of(part, outcome, loop, depth + 1) for part in test.inputs)
+    if test.op is Op.COMPARE and type(node) is cst.Comparison:
+        if type(node.comparisons[0].operator) is not (cst.Equal if outcome else cst.NotEqual):
+            return Pace.EVERY_STEP
+        if any(_is_turn_of(operand.unwrapped, loop) for operand in test.inputs):
+            return Pace.ONCE
+        return Pace.PERIODIC if any(map(_is_long_period, test.inputs)) else Pace.EVERY_STEP
+    return Pace.PERIODIC if not outcome and _is_long_period(test) else Pace.EVERY_STEP
+
+
+def _is_turn_of(value: Value, loop: Loop) -> bool:
+    """The loop's own counter or element."""
+    is_element = value.op in (Op.ELEMENT, Op.KEY, Op.COUNTER) and value.context.loops[-1:] == (loop,)
+    return is_element or (value.loop is loop and value.is_python_number)
+
+
+def _is_long_period(value: Value) -> bool:
+    if value.op is not Op.MODULO or type(getattr(value.node, "operator", None)) is not cst.Modulo:
+        return False
+    period = value.inputs[-1].constant
+    return type(period) is not int or period >= _SHORTEST_PERIOD
+
+
+def is_long(loop: Loop) -> bool:
+    """Whether the loop may well run so often that one compile is small beside it."""
+    length = None if loop.iterable is None else containers.length(loop.iterable)
+    return loop.repeats and (length is None or length >= _LONG) and not _goes_over_parts(loop)
+
+
+@remembered
+def _long_inner_loops(module: Module) -> dict[Loop, set[Loop]]:
+    """For each loop, the long loops inside it that train or run compiled steps."""
+    steps = [a.call for a in module.record.applications if a.transform.traces and not a.transform.control_flow]
+    steps += module.calls_to(*jax.PURE_UPDATES) + module.method_calls("apply_gradients", "backward")
+    inner = defaultdict(set)
+    for loop in {loop for step in steps for loop in step.context.loops}:
+        for outer in loop.context.loops if loop.is_python and is_long(loop) else ():
+            inner[outer].add(loop)
+    return inner
+
+
+def _is_beside_long_loop(module: Module, site: Site, loop: Loop) -> bool:
+    """Once for each epoch, say. A loop that calls what `site` builds is that site's own work."""
+    uses = site.applications if type(site) is Transformed else []
+    own = {inner for use in uses for inner in use.call.context.loops}
+    return any(
+        inner not in own and not site.excludes(inner) and not (site.is_within(inner) and pace(site, inner) > Pace.ONCE)
+        for inner in _long_inner_loops(module).get(loop, ())
+    )
 
 
 def _asks_if_done(guard: Guard) -> bool:
@@ -111,6 +224,7 @@ def _loops_with_new_models(module: Module) -> set[Loop]:
         for value in new
         if value.op in (Op.INSTANCE, Op.INIT, Op.DEEPCOPY) and not _is_part_of_a_step(value)
         for loop in value.context.loops
+        if pace(value, loop) is Pace.EVERY_STEP
     }
 
 
