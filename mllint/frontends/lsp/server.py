@@ -1,6 +1,7 @@
 """The protocol's messages, each handed to the session."""
 
 import json
+import logging
 import os
 import sys
 from typing import Any, cast
@@ -158,5 +159,7 @@ async def apply_edit(ls: Server, edit: types.WorkspaceEdit) -> None:
 @click.option("--stdio", is_flag=True, expose_value=False, help="Changes nothing; some editors always pass it.")
 def serve() -> None:
     """The mllint language server. An editor starts it, and talks to it over standard input and output."""
+    # pygls warns of ordinary things, such as cancelling a request just answered, and editors show that as errors.
+    logging.getLogger("pygls").setLevel(logging.ERROR)
     server.start_io()
     sys.exit(server.protocol.exit_code)
