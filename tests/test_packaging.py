@@ -27,6 +27,7 @@ def test_a_wheel_holds_every_module_and_lints_a_project(tmp_path):
     source = tmp_path / "source"
     snapshot_repository(source)
     modules = {file.relative_to(source).as_posix() for file in source.glob("*/**/*.py")}
+    modules |= {file.relative_to(source).as_posix() for file in source.glob("mllint/libraries/*/*.toml")}
     succeed(sys.executable, "-m", "pip", "wheel", "--no-deps", source, cwd=tmp_path)
     [wheel] = tmp_path.glob("*.whl")
     with zipfile.ZipFile(wheel) as archive:

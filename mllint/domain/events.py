@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import libcst as cst
 
 from mllint.domain.context import Activation, Application, Clock, Frame, Loop, Site
+from mllint.domain.rows import RECEIVER, Action, Argument, Row, Trait
 from mllint.domain.values import NOT_CONSTANT, Transformed, Value
 from mllint.source import syntax
 
@@ -25,6 +26,8 @@ class Call(Event):
     name = ""
     """The qualified name, when a library function or class is called."""
     method = ""
+    row: Row | None = None
+    """What a library's model says of the function, class or method."""
     receiver: Value | None = None
     has_unknown_arguments = False
     """Through `*args` or `**kwargs`."""
@@ -72,6 +75,22 @@ class Call(Event):
             if name in self.kwargs:
                 return self.kwargs[name]
         return None
+
+    def has(self, trait: Trait) -> bool:
+        return self.row is not None and trait in self.row.traits
+
+    @property
+    def action(self) -> Action | None:
+        return self.row and self.row.action
+
+    def slot(self, name: str) -> Value | None:
+        """The argument that plays this part in the call's action, such as the "loss" of a backward pass."""
+        return self.passed(self.row and self.row.slots.get(name))
+
+    def passed(self, where: Argument | None) -> Value | None:
+        if where is None:
+            return None
+        return self.receiver if where == RECEIVER else self.argument(where.position, *where.keywords)
 
     def constant(self, position: int | None, name: str, default: Any) -> Any:
         """An argument's constant, `default` when it is left out, or NOT_CONSTANT."""
@@ -165,6 +184,8 @@ class Record:
         self.calls: list[Call] = []
         self.calls_by_name: dict[str, list[Call]] = defaultdict(list)
         self.calls_by_method: dict[str, list[Call]] = defaultdict(list)
+        self.calls_by_action: dict[str, list[Call]] = defaultdict(list)
+        self.calls_by_trait: dict[str, list[Call]] = defaultdict(list)
         self.model_calls: list[Call] = []
         self.loss_calls: list[LossCall] = []
         self.reads: list[Read] = []

@@ -3,6 +3,8 @@
 from enum import Enum, auto
 from typing import NamedTuple
 
+from mllint.domain.ops import Op
+
 ARRAY_LIBRARIES = frozenset({"torch", "jax", "tf", "numpy", "pandas"})
 
 
@@ -47,7 +49,7 @@ class Kind(NamedTuple):
     has_weights: bool = False
     has_mode: bool = False
     """Whether it behaves differently in training and evaluation."""
-    operation: str = "forward"
+    operation: Op = Op.FORWARD
     """For a layer, what it does to its input."""
 
 
@@ -77,6 +79,8 @@ class Transform(NamedTuple):
     """Compiles again for each new Python value among its arguments."""
     returns_value: bool = True
     """False when only the gradient is returned."""
+    value_last: bool = False
+    """Whether the function's value is returned after the gradient."""
     control_flow: bool = False
     guards: bool = False
     """Checks what the code read, and compiles again when that changed."""

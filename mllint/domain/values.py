@@ -13,6 +13,7 @@ import libcst as cst
 from mllint.domain.context import Application, Clock, Frame, Loop, Site
 from mllint.domain.kinds import ARRAY_LIBRARIES, Role, Transform
 from mllint.domain.ops import Op
+from mllint.domain.rows import Row, Trait
 
 if TYPE_CHECKING:
     from mllint.domain.events import Call
@@ -47,6 +48,8 @@ class Value(Site):
     """The attribute's name or the item's constant key."""
     name = ""
     """The qualified name of a library object, or of the library class that made this."""
+    row: Row | None = None
+    """What its library's model says of that name, or of this attribute of a library object."""
     call: Call | None = None
     tracer: Application | None = None
     loop: Loop | None = None
@@ -63,6 +66,22 @@ class Value(Site):
     @property
     def is_array(self) -> bool:
         return self.library in ARRAY_LIBRARIES and type(self) is Value and self.role in (None, Role.PARAMETER)
+
+    @property
+    def is_frame(self) -> bool:
+        """A table, whose items are columns and not rows."""
+        return self.library == "pandas"
+
+    @property
+    def rows(self) -> list[Row]:
+        """Its own row, or those of its class's library bases."""
+        return [self.row] if self.row else []
+
+    def has(self, trait: Trait) -> bool:
+        return any(trait in row.traits for row in self.rows)
+
+    def member_row(self, name: str) -> Row | None:
+        return next((row.members[name] for row in self.rows if name in row.members), None)
 
     @property
     def is_constant(self) -> bool:
@@ -179,6 +198,12 @@ class Function(Value):
     wrapped = False
     """By a decorator of the project's own."""
 
+    @property
+    def rows(self) -> list[Row]:
+        """The row of the library method that it overrides."""
+        row = self.owner and self.owner.member_row(self.name)
+        return [row] if row else []
+
 
 class Bound(Value):
     function: Value
@@ -212,8 +237,16 @@ class Class(Value):
     decorators: tuple[str, ...] = ()
     instance_role: Role | None = None
 
+    @property
+    def rows(self) -> list[Row]:
+        return [base.row for base in self.library_bases if base.row]
+
     def derives_from(self, *names: str) -> bool:
         return any(base.name in names for base in self.library_bases)
+
+    def methods_with(self, trait: Trait) -> list[str]:
+        """The names of such methods in its library bases."""
+        return [name for row in self.rows for name, member in row.members.items() if trait in member.traits]
 
 
 class Instance(Value):
@@ -222,6 +255,10 @@ class Instance(Value):
     cls: Class | None = None
     layers: list[Value] | None = None
     """What a sequential model applies, in order."""
+
+    @property
+    def rows(self) -> list[Row]:
+        return self.cls.rows if self.cls else super().rows
 
     def derives_from(self, *names: str) -> bool:
         return self.name in names or (self.cls is not None and self.cls.derives_from(*names))

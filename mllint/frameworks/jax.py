@@ -1,6 +1,7 @@
 """JAX, with Flax, Equinox, Optax, Objax and Haiku; and Numba, which traces in the same way."""
 
 from mllint.domain.kinds import Kind, Loss, Rebuild, Role, Transform, named, words
+from mllint.domain.ops import Op
 
 X64 = "jax_enable_x64"
 ALIASES = {
@@ -45,13 +46,13 @@ STATELESS = frozenset({"objax.optimizer.SGD", "optax.chain", "flax.nnx.Optimizer
 _NNX_LAYERS = "Linear LinearGeneral Conv ConvTranspose Embed LayerNorm RMSNorm GroupNorm MultiHeadAttention LSTMCell"
 KINDS = {
     "flax.linen.Module": Kind(Role.MODEL, "linen"),
-    "flax.linen.Dense": Kind(Role.MODEL, "linen", has_weights=True, operation="linear"),
-    "flax.linen.Conv": Kind(Role.MODEL, "linen", has_weights=True, operation="linear"),
+    "flax.linen.Dense": Kind(Role.MODEL, "linen", has_weights=True, operation=Op.LINEAR),
+    "flax.linen.Conv": Kind(Role.MODEL, "linen", has_weights=True, operation=Op.LINEAR),
     **dict.fromkeys(named("flax.nnx", "Module Sequential"), Kind(Role.MODEL, "nnx")),
     **dict.fromkeys(named("flax.nnx", _NNX_LAYERS), Kind(Role.MODEL, "nnx", has_weights=True)),
-    "flax.nnx.Linear": Kind(Role.MODEL, "nnx", has_weights=True, operation="linear"),
+    "flax.nnx.Linear": Kind(Role.MODEL, "nnx", has_weights=True, operation=Op.LINEAR),
     "flax.nnx.BatchNorm": Kind(Role.MODEL, "nnx", has_weights=True, has_mode=True),
-    "flax.nnx.Dropout": Kind(Role.MODEL, "nnx", has_mode=True, operation="dropout"),
+    "flax.nnx.Dropout": Kind(Role.MODEL, "nnx", has_mode=True, operation=Op.DROPOUT),
     "flax.nnx.Optimizer": Kind(Role.OPTIMIZER, "nnx"),
     **dict.fromkeys(named("flax.nnx", "Param Variable BatchStat"), Kind(Role.VARIABLE, "nnx")),
     "flax.struct.PyTreeNode": Kind(Role.RECORD, "flax"),

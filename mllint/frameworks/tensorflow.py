@@ -1,6 +1,7 @@
 """TensorFlow and Keras."""
 
 from mllint.domain.kinds import Kind, Loss, Rebuild, Role, Transform, named, words
+from mllint.domain.ops import Op
 
 VARIABLE = "tensorflow.Variable"
 ALIASES = {
@@ -33,14 +34,14 @@ KINDS = {
     "keras.models.load_model": Kind(Role.MODEL, "keras", has_weights=True),
     "tensorflow.Module": Kind(Role.MODEL, "tf.Module"),
     **dict.fromkeys(
-        named("keras.layers", "Dense Conv1D Conv2D Conv3D"), Kind(Role.MODEL, "keras", True, operation="linear")
+        named("keras.layers", "Dense Conv1D Conv2D Conv3D"), Kind(Role.MODEL, "keras", True, operation=Op.LINEAR)
     ),
     **dict.fromkeys(named("keras.layers", _WEIGHTED), Kind(Role.MODEL, "keras", has_weights=True)),
     "keras.layers.BatchNormalization": Kind(Role.MODEL, "keras", has_weights=True, has_mode=True),
-    "keras.layers.Dropout": Kind(Role.MODEL, "keras", has_mode=True, operation="dropout"),
-    "keras.layers.Softmax": Kind(Role.MODEL, "keras", operation="softmax"),
-    **dict.fromkeys(named("keras.layers", "Reshape Flatten"), Kind(Role.MODEL, "keras", operation="reshape")),
-    "keras.layers.Activation": Kind(Role.MODEL, "keras", operation="identity"),
+    "keras.layers.Dropout": Kind(Role.MODEL, "keras", has_mode=True, operation=Op.DROPOUT),
+    "keras.layers.Softmax": Kind(Role.MODEL, "keras", operation=Op.SOFTMAX),
+    **dict.fromkeys(named("keras.layers", "Reshape Flatten"), Kind(Role.MODEL, "keras", operation=Op.RESHAPE)),
+    "keras.layers.Activation": Kind(Role.MODEL, "keras", operation=Op.IDENTITY),
     **dict.fromkeys((VARIABLE, "keras.Variable"), Kind(Role.VARIABLE, "tf")),
     "tensorflow.GradientTape": Kind(Role.TAPE, "tf"),
     "tensorflow.data.Dataset": Kind(Role.DATASET, "tf.data"),

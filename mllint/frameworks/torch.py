@@ -1,6 +1,7 @@
 """PyTorch and Lightning."""
 
 from mllint.domain.kinds import Kind, Loss, Rebuild, Role, Transform, named, words
+from mllint.domain.ops import Op
 
 MODULE = "torch.nn.Module"
 PRETRAINED_EMBEDDING = "torch.nn.Embedding.from_pretrained"
@@ -53,19 +54,19 @@ def _layers(names: str, **facts: bool | str) -> dict[str, Kind]:
 
 
 KINDS = {
-    **_layers(f"Linear LazyLinear Bilinear {_CONVOLUTIONS}", has_weights=True, operation="linear"),
-    **_layers("LayerNorm GroupNorm RMSNorm PReLU", has_weights=True, operation="rescale"),
+    **_layers(f"Linear LazyLinear Bilinear {_CONVOLUTIONS}", has_weights=True, operation=Op.LINEAR),
+    **_layers("LayerNorm GroupNorm RMSNorm PReLU", has_weights=True, operation=Op.RESCALE),
     **_layers("LSTM GRU RNN LSTMCell GRUCell RNNCell MultiheadAttention Embedding EmbeddingBag", has_weights=True),
     **_layers(_TRANSFORMERS, has_weights=True, has_mode=True),
-    **dict.fromkeys(BATCH_NORMS, Kind(Role.MODEL, "torch", has_weights=True, has_mode=True, operation="rescale")),
-    **dict.fromkeys(DROPOUT_LAYERS, Kind(Role.MODEL, "torch", has_mode=True, operation="dropout")),
-    **_layers("ReLU ReLU6 LeakyReLU GELU SiLU ELU SELU Tanh Softplus Mish", operation="rescale"),
-    **_layers("Softmax Softmax2d", operation="softmax"),
-    **_layers("LogSoftmax", operation="log_softmax"),
-    **_layers("Sigmoid", operation="sigmoid"),
-    **_layers("LogSigmoid", operation="log_sigmoid"),
-    **_layers("Identity", operation="identity"),
-    **_layers("Flatten Unflatten", operation="reshape"),
+    **dict.fromkeys(BATCH_NORMS, Kind(Role.MODEL, "torch", has_weights=True, has_mode=True, operation=Op.RESCALE)),
+    **dict.fromkeys(DROPOUT_LAYERS, Kind(Role.MODEL, "torch", has_mode=True, operation=Op.DROPOUT)),
+    **_layers("ReLU ReLU6 LeakyReLU GELU SiLU ELU SELU Tanh Softplus Mish", operation=Op.RESCALE),
+    **_layers("Softmax Softmax2d", operation=Op.SOFTMAX),
+    **_layers("LogSoftmax", operation=Op.LOG_SOFTMAX),
+    **_layers("Sigmoid", operation=Op.SIGMOID),
+    **_layers("LogSigmoid", operation=Op.LOG_SIGMOID),
+    **_layers("Identity", operation=Op.IDENTITY),
+    **_layers("Flatten Unflatten", operation=Op.RESHAPE),
     LIGHTNING_MODULE: Kind(Role.MODEL, "torch"),
     PRETRAINED_TRANSFORMER: Kind(Role.MODEL, "torch", has_weights=True, has_mode=True),
     PRETRAINED_EMBEDDING: Kind(Role.MODEL, "torch"),

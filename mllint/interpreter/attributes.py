@@ -9,6 +9,7 @@ import libcst as cst
 from mllint.domain.events import Read, Write
 from mllint.domain.kinds import Role
 from mllint.domain.ops import Op
+from mllint.domain.rows import Trait
 from mllint.domain.values import (
     Bound,
     Class,
@@ -22,9 +23,7 @@ from mllint.domain.values import (
     Value,
     underlying_function,
 )
-from mllint.frameworks import jax, torch
 from mllint.interpreter import classes, dispatch, hints, modules, names
-from mllint.interpreter.calls import fields
 from mllint.interpreter.joins import join
 
 if TYPE_CHECKING:
@@ -64,7 +63,7 @@ def _lookup(run: Run, owner: Value, name: str, node: cst.CSTNode) -> Value:
     elif type(owner) is Class:
         if (member := classes.member(run, owner.lineage, name)) is not None:
             return bind(run, member, owner, node)
-        if name == "load_from_checkpoint" and owner.derives_from(torch.LIGHTNING_MODULE):
+        if name in owner.methods_with(Trait.BUILDS_SUBCLASS):
             return Value(run, node, Op.CHECKPOINT_LOADER, (owner,))
         if owner.library_bases:
             return modules.external(run, f"{owner.library_bases[0].name}.{name}")
@@ -96,7 +95,7 @@ def _unknown(run: Run, owner: Value, name: str, node: cst.CSTNode) -> Value:
     value.key = name
     if type(owner) is Instance and owner.cls is not None:
         hints.describe_field(run, value, owner.cls, name)
-    fields.describe(run, value, owner, name)
+    run.libraries.describe_attribute(run, value, owner, name)
     if value.op is Op.ATTRIBUTE:
         if owner.members is None:
             owner.members = {}
@@ -151,10 +150,7 @@ def write(run: Run, owner: Value, name: str, value: Value, node: cst.CSTNode) ->
     event = Write(run, node, owner, name, value)
     event.kind, event.previous = "attribute", owner.members.get(name)
     run.record.writes.append(event)
-    if owner.name == "jax.config" and name == jax.X64:
-        run.jax_x64 = value.constant is True
-    if name == "requires_grad" and owner.is_array and value.constant is True:
-        owner.role = Role.PARAMETER
+    run.libraries.note_attribute_write(run, owner, name, value)
     if value.constant is None:  # a placeholder for what a subclass or a later call sets
         value = Value(run, node, Op.ATTRIBUTE, (owner,))
         value.key, value.constant = name, None

@@ -8,15 +8,17 @@ import libcst as cst
 
 from mllint.domain.context import Context, Frame
 from mllint.domain.events import Call
-from mllint.domain.kinds import Role
 from mllint.domain.ops import Op
+from mllint.domain.rows import Trait
 from mllint.domain.values import Class, External, Instance, Value
-from mllint.frameworks import catalogue, python
 from mllint.interpreter import attributes, dispatch, expressions, names
 from mllint.source import syntax
 
 if TYPE_CHECKING:
     from mllint.interpreter.run import Run
+
+
+_EMPTY_BASES = frozenset({"builtins.object", "abc.ABC", "abc.ABCMeta", "typing.Generic"})
 
 
 def define(run: Run, node: cst.ClassDef) -> Class:
@@ -38,20 +40,18 @@ def define(run: Run, node: cst.ClassDef) -> Class:
             cls.has_fields |= base.has_fields
         elif type(base) is not External:
             cls.has_unknown_base = True
-        elif base.name not in python.EMPTY_BASES:
+        elif base.name not in _EMPTY_BASES:
             cls.library_bases.append(base)
-            cls.has_unknown_base |= catalogue.kind_of(base.name) is None
+            cls.has_unknown_base |= base.row is None or base.row.kind is None
     cls.library_bases = list(dict.fromkeys(cls.library_bases))
     # A shared ancestor comes after all its subclasses, as in Python's own order.
     cls.lineage = [cls, *reversed(dict.fromkeys(reversed(ancestors)))]
 
     heads = (d.decorator.func if type(d.decorator) is cst.Call else d.decorator for d in node.decorators)
     cls.decorators = tuple(expressions.evaluate(run, head).name or syntax.dotted(head) or "" for head in heads)
-    cls.has_fields |= cls.derives_from(*catalogue.FIELD_BASES) or any(d.endswith("dataclass") for d in cls.decorators)
-    for library_base in cls.library_bases:
-        if (kind := catalogue.kind_of(library_base.name)) is not None:
-            cls.instance_role, cls.library = kind.role, kind.library
-            break
+    cls.has_fields |= cls.has(Trait.HAS_FIELDS) or any(d.endswith("dataclass") for d in cls.decorators)
+    if (kind := next((row.kind for row in cls.rows if row.kind), None)) is not None:
+        cls.instance_role, cls.library = kind.role, kind.library
     if tree is run.tree:
         run.classes.append(cls)
     return cls
@@ -90,14 +90,13 @@ def blank(run: Run, cls: Class, node: cst.CSTNode) -> Instance:
 def instantiate(run: Run, call: Call, cls: Class) -> Instance:
     instance = blank(run, cls, call.node)
     instance.call, instance.inputs = call, call.values
-    if instance.role is Role.MODEL:
-        instance.dtype = run.default_dtype
+    run.libraries.describe_instance(run, instance)
     run.instances.setdefault(cls, instance)
     if (initialiser := attributes.method(run, instance, "__init__", call.node)) is not None:
         dispatch.relay(run, call, initialiser, call.args)
     elif cls.has_fields:
         _fill_fields(run, call, instance, cls)
-    for hook in ("__post_init__", "setup") if instance.library == "linen" else ("__post_init__",):
+    for hook in ("__post_init__", *cls.methods_with(Trait.CONSTRUCTOR)):
         if (method := attributes.method(run, instance, hook, call.node)) is not None:
             dispatch.invoke(run, call.node, method, [], synthetic=call.synthetic)
     return instance
@@ -143,7 +142,7 @@ def example(run: Run, cls: Class) -> Instance | None:
 
 
 def load(run: Run, call: Call, cls: Value) -> Value:
-    """Lightning's `load_from_checkpoint`, which builds the class with the arguments that were saved."""
+    """A library's class method that builds the class with the arguments that were saved."""
     instance = dispatch.invoke(run, call.node, cls, [], synthetic=True)
     instance.op = Op.LOADED
     return instance

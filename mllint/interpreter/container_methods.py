@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from mllint.domain.events import Call
+from mllint.domain.kinds import words
 from mllint.domain.ops import Op
 from mllint.domain.values import Container, Value
-from mllint.frameworks import python
 from mllint.interpreter import containers, dispatch, items, names
 from mllint.interpreter.joins import join
 
@@ -15,9 +15,12 @@ if TYPE_CHECKING:
     from mllint.interpreter.run import Run
 
 
+MUTATING_METHODS = words("append appendleft extend insert add update pop popitem remove clear setdefault sort reverse")
+
+
 def call_method(run: Run, call: Call, container: Container) -> Value | None:
     method, node = call.method, call.node
-    if method in python.MUTATING_METHODS:
+    if method in MUTATING_METHODS:
         return _mutate(run, call, container)
     if method == "copy":
         twin = Container(run, node, Op.SHALLOW_COPY, (container,))

@@ -137,7 +137,7 @@ def next_of(run: Run, iterable: Value, node: cst.CSTNode, loop: Loop | None) -> 
         elif attributes.method(run, iterable, "__getitem__", node) is not None:
             return items.read(run, iterable, Value(run, node, Op.UNKNOWN).typed("python", "int"), node)
     element = Value(run, node, Op.ELEMENT, (iterable,))
-    if iterable.is_array and iterable.library != "pandas":
+    if iterable.is_array and not iterable.is_frame:
         element.like(iterable).shape = items.without_first_axis(iterable.shape)
     return element
 

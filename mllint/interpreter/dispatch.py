@@ -11,8 +11,8 @@ from mllint.domain.context import Guard
 from mllint.domain.events import Call
 from mllint.domain.kinds import Role
 from mllint.domain.ops import Op
-from mllint.domain.values import Bound, Class, Container, External, Function, Instance, Partial, Transformed, Value
-from mllint.frameworks import catalogue
+from mllint.domain.rows import Row
+from mllint.domain.values import Bound, Class, Container, External, Function, Instance, Partial, Value
 from mllint.interpreter import (
     attributes,
     branches,
@@ -23,8 +23,6 @@ from mllint.interpreter import (
     functions,
     standard_library,
 )
-from mllint.interpreter.calls import arrays, control_flow, data, frames, losses, models, objects, tracing, training  # noqa: F401
-from mllint.interpreter.calls.registry import FUNCTIONS, METHODS
 
 if TYPE_CHECKING:
     from mllint.interpreter.run import Run
@@ -105,35 +103,27 @@ def _perform(run: Run, call: Call) -> Value:
 
 def _dispatch(run: Run, call: Call, callee: Value) -> Value:
     if type(callee) is External:
-        return _library_call(run, call, callee.name)
+        return _library_call(run, call, callee)
     if type(callee) is Function:
         return functions.follow(run, call, callee)
     if type(callee) is Bound:
         function = callee.function
-        _note_method(run, call, callee.receiver, function.name if type(function) is Function else "")
+        note_method(run, call, callee.receiver, function.name if type(function) is Function else "")
         return relay(run, call, function, [callee.receiver, *call.args])
     if type(callee) is Partial:
         call.has_unknown_arguments |= bool(callee.call and callee.call.has_unknown_arguments)
         return relay(run, call, callee.function, [*callee.args, *call.args], {**callee.kwargs, **call.kwargs})
-    if type(callee) is Transformed:
-        return tracing.apply(run, call, callee)
     if type(callee) is Class:
         return classes.instantiate(run, call, callee)
     if callee.op is Op.JOIN:
         return _call_each(run, call, callee)
-    if callee.role is Role.MODEL:
-        return models.call_model(run, call, callee)
-    if type(callee) is Instance and (method := attributes.method(run, callee, "__call__", call.node)) is not None:
+    is_plain_object = type(callee) is Instance and callee.role is not Role.MODEL
+    if is_plain_object and (method := attributes.method(run, callee, "__call__", call.node)) is not None:
         return relay(run, call, method, call.args)
-    if callee.role is Role.LOSS:
-        return losses.call_loss_object(run, call, callee)
-    if callee.role is Role.OPTIMIZER:
-        _note_method(run, call, callee, "__call__")
-        return result_of(run, call)
+    if (result := run.libraries.call_object(run, call, callee)) is not None:
+        return result
     if callee.op is Op.ATTRIBUTE:
         return _method_call(run, call, callee.inputs[0], callee.key)
-    if callee.op is Op.IMAGE_TRANSFORM and call.args:
-        return data.apply_image_transform(run, call, callee)
     if callee.op is Op.CHECKPOINT_LOADER:
         return classes.load(run, call, callee.inputs[0])
     if callee.op is Op.NAMEDTUPLE:
@@ -153,47 +143,37 @@ def _call_each(run: Run, call: Call, callee: Value) -> Value:
     return branches.choice(run, list(zip(guards, options, strict=True)))
 
 
-def _note_method(run: Run, call: Call, receiver: Value, method: str) -> None:
+def note_method(run: Run, call: Call, receiver: Value, method: str) -> None:
     call.receiver, call.method = receiver, method
     run.record.calls_by_method[method].append(call)
 
 
-def _library_call(run: Run, call: Call, name: str) -> Value:
-    call.name = name
+def note_row(run: Run, call: Call, row: Row | None) -> None:
+    if row is not None:
+        call.row = row
+        if row.action is not None:
+            run.record.calls_by_action[row.action].append(call)
+        for trait in row.traits:
+            run.record.calls_by_trait[trait].append(call)
+
+
+def _library_call(run: Run, call: Call, callee: External) -> Value:
+    name = call.name = callee.name
     run.record.calls_by_name[name].append(call)
-    result = None
-    if name in FUNCTIONS:
-        result = FUNCTIONS[name](run, call)
-    elif name in catalogue.TRANSFORMS:
-        result = tracing.build(run, call)
-    elif (kind := catalogue.kind_of(name)) is not None:
-        result = objects.construct(run, call, kind)
-    elif name in catalogue.LOSSES or losses.is_loss_function(name):
-        result = losses.call_loss(run, call, name, call)
-    else:
-        namespace, _, last = name.rpartition(".")
-        if namespace in catalogue.NAMESPACES:
-            result = arrays.call_function(run, call, catalogue.NAMESPACES[namespace], last)
-        else:
-            result = data.call_source(run, call)
-    return result or result_of(run, call)
+    note_row(run, call, callee.row)
+    model = standard_library.MODELS.get(name, run.libraries.call_function)
+    return model(run, call) or result_of(run, call)
 
 
 def _method_call(run: Run, call: Call, receiver: Value, method: str) -> Value:
-    _note_method(run, call, receiver, method)
+    note_method(run, call, receiver, method)
     if type(receiver) is Container:
         return container_methods.call_method(run, call, receiver) or result_of(run, call)
-    if receiver.role in METHODS and (result := METHODS[receiver.role](run, call, receiver)) is not None:
+    if (result := run.libraries.call_method(run, call, receiver)) is not None:
         return result
     if method in ("replace", "_replace") and type(receiver) is Instance and receiver.cls and receiver.cls.has_fields:
         return classes.replace(run, call, receiver, receiver.cls)
-    if receiver.library == "pandas":
-        return frames.call_method(run, call, receiver) or result_of(run, call)
-    result = training.call_by_convention(run, call, receiver)
-    if result is None and type(receiver) is not Instance:
-        result = arrays.call_method(run, call, receiver) or container_methods.call_unknown_method(run, call, receiver)
-        result = result or data.call_unknown_pipeline(run, call, receiver)
-    if result is None:
-        is_library_object = receiver.library is not None and (type(receiver) is not Instance or receiver.cls is None)
-        return result_of(run, call) if is_library_object else opaque(run, call)
-    return result
+    if type(receiver) is not Instance and (result := container_methods.call_unknown_method(run, call, receiver)):
+        return result
+    is_library_object = receiver.library is not None and (type(receiver) is not Instance or receiver.cls is None)
+    return result_of(run, call) if is_library_object or call.row is not None else opaque(run, call)

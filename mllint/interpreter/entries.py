@@ -5,6 +5,7 @@ from __future__ import annotations
 import libcst as cst
 
 from mllint.domain.context import Context
+from mllint.domain.rows import Trait
 from mllint.domain.values import Class, Function, Transformed, Value, underlying_function
 from mllint.interpreter import attributes, classes, dispatch, names, statements
 from mllint.interpreter.run import Run
@@ -121,7 +122,8 @@ class _Entries:
             if instance is None or instance.context.loops:
                 instance = classes.example(run, cls) or classes.blank(run, cls, cls.node)
             self.receivers[cls] = instance
-            if instance.library == "keras" and (build := attributes.method(run, instance, "build", cls.node)):
+            builders = (attributes.method(run, instance, name, cls.node) for name in cls.methods_with(Trait.BUILDER))
+            for build in filter(None, builders):
                 function = underlying_function(build)
                 if function is not None and id(function.node) not in run.spent:
                     dispatch.invoke(run, cls.node, build, [], synthetic=True)

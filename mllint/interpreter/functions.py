@@ -9,11 +9,10 @@ import libcst as cst
 from mllint.domain.context import Activation, Frame
 from mllint.domain.events import Call, Event
 from mllint.domain.ops import Op
+from mllint.domain.rows import Trait
 from mllint.domain.values import Class, External, Function, Instance, Partial, Transformed, Value
-from mllint.frameworks import catalogue, python, torch
 from mllint.interpreter import containers, dispatch, expressions, hints, names, statements
 from mllint.interpreter.branches import Exit
-from mllint.interpreter.calls import tracing
 from mllint.interpreter.joins import join
 from mllint.source import syntax
 
@@ -28,6 +27,9 @@ _DEEPEST_CALL = 24
 _DEEPEST_IMPORTED_CALL = 6
 _DEEPEST_IMPORTED_CALL_FROM_ENTRY = 3
 """With unknown arguments there is less to learn from the depths of other files."""
+_BINDINGS = {"builtins.staticmethod": "static", "builtins.classmethod": "class", "builtins.property": "property"}
+_CACHING_WORDS = ("cache", "memo", "lazy", "once", "reify")
+"""In a decorator's name."""
 
 
 def define(run: Run, node: cst.FunctionDef | cst.Lambda) -> Value:
@@ -55,11 +57,12 @@ def _decorate(run: Run, function: Function, value: Value, node: cst.Decorator) -
     name = decorator.name if type(decorator) is External else (decorator.call and decorator.call.name) or written
     function.decorators = (*function.decorators, name)
     last = name.rpartition(".")[2].lower()
-    function.cached |= any(word in f"{last} {written.lower()}" for word in python.CACHING_WORDS)
-    function.no_grad |= name in torch.GRADIENT_OFF
-    if name in python.BINDINGS or last.endswith("property"):
-        function.binding = python.BINDINGS.get(name, "property")
-    elif type(decorator) is Partial or name in catalogue.TRANSFORMS or type(decorator) is Function:
+    function.cached |= any(word in f"{last} {written.lower()}" for word in _CACHING_WORDS)
+    row = run.libraries.names.row(name)
+    function.no_grad |= row is not None and Trait.GRADIENTS_OFF in row.traits
+    if name in _BINDINGS or last.endswith("property"):
+        function.binding = _BINDINGS.get(name, "property")
+    elif type(decorator) is Partial or (row and row.transform) or type(decorator) is Function:
         result = dispatch.invoke(run, node, decorator, [value])
         if type(result) is Transformed:
             return result
@@ -178,7 +181,7 @@ def _unknown_argument(run: Run, parameter: cst.Param, function: Function, call: 
         value.inputs = call.spread
         if call.traced_by is not None and parameter.default is None:
             position = next((i for i, p in enumerate(syntax.parameters(function.node)) if p is parameter), None)
-            return tracing.unseen_argument(run, call, value, position, parameter.name.value)
+            return run.libraries.unseen_argument(run, call, value, position, parameter.name.value)
     return value
 
 

@@ -10,7 +10,6 @@ import libcst as cst
 from mllint.domain.context import Context, Frame
 from mllint.domain.ops import Op
 from mllint.domain.values import Class, External, Value
-from mllint.frameworks import catalogue
 from mllint.interpreter import classes, expressions
 from mllint.source import syntax
 
@@ -61,10 +60,11 @@ def describe(run: Run, value: Value, annotation: cst.BaseExpression, frame: Fram
     if type(found) is External:
         if found.name.removeprefix("builtins.") in _PYTHON_TYPES:
             value.typed("python", found.name.removeprefix("builtins."))
-        elif found.name in catalogue.ARRAY_TYPES:
-            value.library = catalogue.ARRAY_TYPES[found.name]
-        elif (kind := catalogue.kind_of(found.name)) is not None:
-            value.role, value.library, value.name = kind.role, kind.library, found.name
+        elif (row := found.row) is not None and row.array is not None:
+            value.library = row.array
+        elif row is not None and row.is_class:
+            value.name, value.row = found.name, row
+            value.role, value.library = (row.kind.role, row.kind.library) if row.kind else (None, None)
     elif type(found) is Class and found.instance_role is not None:
         value.role, value.library = found.instance_role, found.library
     return found

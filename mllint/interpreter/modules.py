@@ -9,7 +9,6 @@ import libcst as cst
 from mllint.domain.context import Context, Frame
 from mllint.domain.ops import Op
 from mllint.domain.values import External, ProjectModule, Value
-from mllint.frameworks import catalogue
 from mllint.interpreter import names
 from mllint.source import syntax
 from mllint.source.tree import Tree
@@ -21,13 +20,14 @@ if TYPE_CHECKING:
 def external(run: Run, name: str) -> External:
     value = run.externals.get(name)
     if value is None:
-        canonical = catalogue.canonical(name)
+        canonical = run.libraries.names.canonical(name)
         value = run.externals.get(canonical)
         if value is None:
             value = run.externals[canonical] = External(run, run.tree.module, Op.EXTERNAL)
             value.name, value.context, value.time = canonical, run.top, 0
-            if canonical in catalogue.FLOAT_CONSTANTS:
-                value.library, value.dtype = "python", "float"
+            row = value.row = run.libraries.names.row(canonical)
+            if row is not None and row.value in ("float", "int", "bool", "str"):
+                value.library, value.dtype = "python", row.value
         run.externals[name] = value
     return value
 
@@ -48,8 +48,8 @@ def _project_module(run: Run, path: str) -> ProjectModule:
 
 
 def _import_module(run: Run, tree: Tree, name: str, level: int, node: cst.CSTNode) -> Value:
-    # A framework is known from its tables even when its own source is being checked.
-    is_library = not level and name.partition(".")[0] in catalogue.KNOWN_PACKAGES
+    # A library is known from its model even when its own source is being checked.
+    is_library = not level and run.libraries.names.has_model(name.partition(".")[0])
     path = None if is_library else run.imports.find(tree.path, name, level)
     if path is not None:
         return _project_module(run, path)
@@ -97,7 +97,7 @@ def star_imported(run: Run, frame: Frame, name: str, seen: set[str]) -> Value | 
     seen.add(frame.tree.path)
     for statement in reversed(frame.tree.star_imports):
         source = _source_of(run, frame.tree, statement)
-        if type(source) is External and catalogue.knows(f"{source.name}.{name}"):
+        if type(source) is External and run.libraries.names.exports(f"{source.name}.{name}"):
             return external(run, f"{source.name}.{name}")
         if type(source) is not ProjectModule or not run.imports.may_export(source.path, name):
             continue

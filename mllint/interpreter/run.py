@@ -10,6 +10,7 @@ from mllint.interpreter.atoms import Atoms
 
 if TYPE_CHECKING:
     from mllint.domain.values import Class, External, Function, Instance, ProjectModule, Value
+    from mllint.interpreter.protocol import Libraries
     from mllint.source.project import Imports
     from mllint.source.tree import Tree
 
@@ -20,8 +21,8 @@ Changes = dict[tuple[int, Any], tuple[Table, Any, "Value"]]
 
 
 class Run:
-    def __init__(self, tree: Tree, imports: Imports) -> None:
-        self.tree, self.imports = tree, imports
+    def __init__(self, tree: Tree, imports: Imports, libraries: Libraries) -> None:
+        self.tree, self.imports, self.libraries = tree, imports, libraries
         self.time = 0
         self.frame = Frame(tree.scope, tree, None, None, 0)
         self.context = self.top = Context(self.frame)
@@ -40,10 +41,8 @@ class Run:
         """Instances made with unknown arguments."""
         self.building: set[Class] = set()
         self.entries = 0
-        self.built: set[Value] = set()
-        """Keras layers whose `build` has run."""
-        self.eager_models: set[Value] = set()
-        self.compiled_losses: dict[Value, Value] = {}
+        self.library_state: dict[Any, Any] = {}
+        """What the libraries' models remember, such as a global setting."""
 
         self.steps = 0
         """Statements evaluated so far: the measure of cost."""
@@ -54,9 +53,6 @@ class Run:
         self.nesting = 0
         self.visited_arms: set[int] = set()
         self.skipped_arms: dict[int, Function] = {}
-
-        self.default_dtype: str | None = "float32"
-        self.jax_x64 = False
 
         self._trail: list[tuple[Table, Any, Value | None]] = []
         self._branch_times: list[int] = [-1]

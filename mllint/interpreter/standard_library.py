@@ -3,19 +3,31 @@
 from __future__ import annotations
 
 import copy
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from mllint.domain.events import Call
 from mllint.domain.kinds import Role, named
 from mllint.domain.ops import Op
 from mllint.domain.values import Container, Function, Instance, Partial, Value
-from mllint.frameworks import python
 from mllint.interpreter import attributes, branches, containers, dispatch, loops
-from mllint.interpreter.calls.registry import handles
 from mllint.interpreter.joins import join
 
 if TYPE_CHECKING:
     from mllint.interpreter.run import Run
+
+
+Model = Callable[["Run", Call], Value | None]
+MODELS: dict[str, Model] = {}
+"""By qualified name. One that gives None leaves an unknown result made from the arguments."""
+
+
+def handles(*names: str) -> Callable[[Model], Model]:
+    def register(model: Model) -> Model:
+        MODELS.update(dict.fromkeys(names, model))
+        return model
+
+    return register
 
 
 def _elements(run: Run, call: Call, iterables: list[Value]) -> list[Value]:
@@ -37,7 +49,7 @@ def _counter(run: Run, call: Call) -> Value:
     return Value(run, call.node, Op.COUNTER).typed("python", "int")
 
 
-@handles("builtins.range", "itertools.count", "tqdm.trange", "tqdm.auto.trange", "tqdm.notebook.trange")
+@handles("builtins.range", "itertools.count")
 def _range(run: Run, call: Call) -> Value:
     result = containers.of(run, call.node, "range", _counter(run, call), *call.args)
     result.op = Op.RANGE if not call.name.endswith("count") and not call.has_unknown_arguments else Op.COUNT
@@ -88,11 +100,6 @@ def _map(run: Run, call: Call) -> Value | None:
         in_python=True,
     )
     return _lazy(run, call, element, sources)
-
-
-@handles(*named("tqdm", "tqdm auto.tqdm notebook.tqdm autonotebook.tqdm"), "rich.progress.track")
-def _progress_bar(run: Run, call: Call) -> Value | None:
-    return call.argument(0, "iterable")
 
 
 @handles("builtins.next")
@@ -243,20 +250,12 @@ def _pick(run: Run, call: Call) -> Value | None:
     return element if call.name == "random.choice" else containers.of(run, call.node, "list", element)
 
 
-@handles(*python.ITERATIVE_SOLVERS)
-def _solve(run: Run, call: Call) -> None:
-    if (function := call.argument(0, "fun", "func")) is not None:
-        loops.repeat(
-            run, call.node, None, lambda: dispatch.invoke(run, call.node, function, [], synthetic=True), in_python=True
-        )
-
-
 @handles("typing.cast")
 def _cast(run: Run, call: Call) -> Value | None:
     return call.argument(1)
 
 
-@handles("functools.partial", "functools.partialmethod", "equinox.Partial", "flax.nnx.cached_partial")
+@handles("functools.partial", "functools.partialmethod")
 def make_partial(run: Run, call: Call) -> Value | None:
     if not call.args:
         return None

@@ -10,10 +10,8 @@ import libcst as cst
 
 from mllint.domain.context import Guard
 from mllint.domain.events import Event
-from mllint.domain.kinds import Role
 from mllint.domain.ops import Op
 from mllint.domain.values import Container, Value
-from mllint.frameworks import catalogue, torch
 from mllint.interpreter import (
     arithmetic,
     attributes,
@@ -151,15 +149,7 @@ def _with(run: Run, node: cst.With) -> Exit:
     for item in node.items:
         manager = expressions.evaluate(run, item.item)
         for option in manager.options:
-            name = option.call.name if option.call else ""
-            if name in torch.GRADIENT_SWITCHES and option.call is not None:
-                inner.no_grad = name in torch.GRADIENT_OFF or option.call.constant(0, "mode", True) is not True
-            elif name in catalogue.TRACE_ESCAPES:
-                inner.trace, inner.transforms = None, ()
-            elif option.role is Role.TAPE:
-                inner.tape = option
-            elif not name and option.role is None:
-                inner.in_unknown_manager = True
+            inner.in_unknown_manager |= not run.libraries.enter(run, option, inner)
         if item.asname is not None:
             entered = manager if manager.role or manager.members else Value(run, item, Op.ENTER, (manager,))
             assign(run, item.asname.name, entered)

@@ -8,9 +8,12 @@ from typing import Any, TypeVar
 
 from mllint.domain.context import Site
 from mllint.domain.events import Call
+from mllint.domain.rows import Action, Trait
 from mllint.domain.values import Value
 from mllint.interpreter import entries
 from mllint.interpreter.run import Run
+from mllint.libraries.behaviour import Behaviour
+from mllint.libraries.catalogue import BUILT_IN, Catalogue
 from mllint.source.project import Imports
 from mllint.source.tree import Tree
 
@@ -21,9 +24,11 @@ class Module:
     """What happens when the file runs. That includes what happens in the first-party code it calls, and a place
     that is reached in several ways appears once for each."""
 
-    def __init__(self, tree: Tree, imports: Imports, cell_ends: frozenset[int] = frozenset()) -> None:
-        self.tree, self.cell_ends = tree, cell_ends
-        run = Run(tree, imports)
+    def __init__(
+        self, tree: Tree, imports: Imports, cell_ends: frozenset[int] = frozenset(), catalogue: Catalogue = BUILT_IN
+    ) -> None:
+        self.tree, self.cell_ends, self.catalogue = tree, cell_ends, catalogue
+        run = Run(tree, imports, Behaviour(catalogue))
         entries.analyse(run)
         self.record = run.record
         self.libraries = frozenset(name.partition(".")[0] for name in {value.name for value in run.externals.values()})
@@ -34,6 +39,14 @@ class Module:
     def calls_to(self, *names: str) -> list[Call]:
         """The calls to library functions or classes with these qualified names, under any alias."""
         return self._in_order(self.record.calls_by_name, names)
+
+    def events(self, *actions: Action) -> list[Call]:
+        """The library calls that do one of these things, however they are spelled."""
+        return self._in_order(self.record.calls_by_action, actions)
+
+    def calls_with(self, *traits: Trait) -> list[Call]:
+        """The calls of library functions, classes and methods that have one of these traits."""
+        return self._in_order(self.record.calls_by_trait, traits)
 
     def calls_under(self, *prefixes: str) -> list[Call]:
         """The calls to every library name that starts with one of these."""

@@ -7,7 +7,7 @@ from mllint.domain.kinds import Role
 from mllint.domain.ops import Op
 from mllint.domain.values import Container, Instance, Value
 from mllint.frameworks import catalogue, jax
-from mllint.interpreter.calls.models import submodules
+from mllint.libraries.shared.models import submodules
 from mllint.queries import flow
 from mllint.queries.module import Module
 

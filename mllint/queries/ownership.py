@@ -10,7 +10,7 @@ from mllint.domain.kinds import Kind, Role
 from mllint.domain.ops import Op
 from mllint.domain.values import Instance, Value
 from mllint.frameworks import catalogue, jax, operations, torch
-from mllint.interpreter.calls.models import submodules
+from mllint.libraries.shared.models import submodules
 from mllint.queries import flow, repetition
 from mllint.queries.module import Module
 

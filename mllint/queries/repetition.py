@@ -15,7 +15,7 @@ from mllint.domain.ops import Op
 from mllint.domain.values import Container, Function, Instance, Transformed, Value
 from mllint.frameworks import catalogue, jax
 from mllint.interpreter import containers
-from mllint.interpreter.calls.models import submodules
+from mllint.libraries.shared.models import submodules
 from mllint.queries import flow, purpose
 from mllint.queries.module import Module, remembered
 from mllint.source import syntax

@@ -4,7 +4,7 @@ import libcst as cst
 
 from mllint.api import Container, Finding, Module, Op, Role, Severity, Value, Write, codemods, flow, rule
 from mllint.frameworks import tensorflow, torch
-from mllint.interpreter.calls.models import submodules
+from mllint.libraries.shared.models import submodules
 from mllint.queries import optimizers, ownership
 
 

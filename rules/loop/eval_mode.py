@@ -6,7 +6,7 @@ import libcst as cst
 from mllint.api import Call, Finding, Instance, Loop, Module, Op, Severity, Transformed, Value, codemods, flow, rule
 from mllint.domain.values import Class
 from mllint.frameworks import torch
-from mllint.interpreter.calls.models import submodules
+from mllint.libraries.shared.models import submodules
 from mllint.queries import gradients, optimizers, ownership, purpose, steps
 
 _SCORING = (Op.ARGMAX, Op.MAX, Op.TOPK, Op.EQ)

@@ -17,7 +17,7 @@ from mllint.api import (
     rule,
 )
 from mllint.frameworks import tensorflow
-from mllint.interpreter.calls.models import submodules
+from mllint.libraries.shared.models import submodules
 from mllint.queries import gradients
 
 

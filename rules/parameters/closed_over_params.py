@@ -9,7 +9,7 @@ from mllint.domain.events import Call, Read
 from mllint.domain.ops import Op
 from mllint.domain.values import Value
 from mllint.frameworks import operations
-from mllint.interpreter.calls import tracing
+from mllint.libraries.shared import transforms
 from mllint.queries import flow, gradients, terms
 from mllint.source import syntax
 
@@ -83,7 +83,7 @@ def outer_reads(module: Module) -> Iterator[OuterRead]:
 
 def _reads_of(module: Module, application: Application, activation: Activation, position: int) -> Iterator[OuterRead]:
     argument = application.call.args[position]
-    names = tracing.parameter_names(application.transformed.function)
+    names = transforms.parameter_names(application.transformed.function)
     if position >= len(names):
         return
     name, scope = names[position], activation.function.closure.tree.scopes[id(activation.function.node)]

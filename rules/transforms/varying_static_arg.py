@@ -5,7 +5,7 @@ from mllint.api import Finding, Module, Severity, codemods, rule, syntax
 from mllint.domain.context import Application, Loop
 from mllint.domain.kinds import Role
 from mllint.domain.values import Container, Instance, Value
-from mllint.interpreter.calls import tracing
+from mllint.libraries.shared import transforms
 from mllint.queries import repetition, statics
 
 
@@ -100,7 +100,7 @@ def _is_small_set(loop: Loop) -> bool:
 
 def _static_parts(application: Application) -> Iterator[tuple[Value, Value]]:
     call, transform = application.call, application.transform
-    static = tracing.static_arguments(application.transformed) or set()
+    static = transforms.static_arguments(application.transformed) or set()
     for slot, argument in (*enumerate(call.args), *call.kwargs.items()):
         is_static = transform.python_is_static or slot in static
         for part in _fields(argument):

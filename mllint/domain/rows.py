@@ -1,0 +1,117 @@
+"""What a library's model says about one of its names. docs/libraries.md gives the file format."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from enum import StrEnum, auto
+from types import MappingProxyType
+from typing import NamedTuple
+
+from mllint.domain.kinds import Kind, Loss, Transform
+
+
+class Action(StrEnum):
+    """What a call does, whatever its library calls it. `SLOTS` names the arguments that matter."""
+
+    ATTENTION = auto()
+    BACKWARD = auto()
+    CLIP = auto()
+    CLOCK = auto()
+    DROPOUT = auto()
+    HOST_DRAW = auto()
+    STEP = auto()
+    UNSCALE = auto()
+    UPDATE = auto()
+    """Applies updates to parameters, and returns the new ones."""
+    ZERO_GRAD = auto()
+
+
+SLOTS: dict[Action, tuple[str, ...]] = {
+    Action.ATTENTION: ("mask", "rate"),
+    Action.BACKWARD: ("loss",),
+    Action.DROPOUT: ("rate", "training"),
+    Action.STEP: ("optimizer",),
+    Action.UNSCALE: ("optimizer",),
+    Action.ZERO_GRAD: ("optimizer",),
+}
+
+
+class Trait(StrEnum):
+    """Something that holds of a class, a function or a member."""
+
+    # Of classes.
+    DEFINITION_ONLY = auto()
+    """Its instances describe a network and hold no weights."""
+    EMBEDDING = auto()
+    ENCODES_AS_FLOAT64 = auto()
+    HAS_FIELDS = auto()
+    """A subclass's annotated names are its constructor's arguments."""
+    HOLDS_LAYERS = auto()
+    LOADED_IN_EVAL_MODE = auto()
+    RECURRENT = auto()
+    SEQUENTIAL = auto()
+    STATELESS = auto()
+    """An optimizer that holds no state of its own."""
+    STEPS_ON_METRIC = auto()
+    SWITCHES_OWN_MODE = auto()
+    TAKES_CLASS_INDICES = auto()
+    TRAINABLE = auto()
+
+    # Of functions, methods and attributes.
+    BUILDS_SUBCLASS = auto()
+    """A class method that builds the class it is called on, with saved arguments."""
+    BY_RANK = auto()
+    """Its value differs between the processes of a distributed run."""
+    GRADIENTS_OFF = auto()
+    KEEPS_ARGUMENTS = auto()
+    """It may keep or change what it is given, in ways that the model does not describe."""
+    PURE_UPDATE = auto()
+    """It looks like an update, but only returns a new value."""
+    REGISTERS = auto()
+    REPEATS = auto()
+    """It calls its `calls` argument many times."""
+    RUNS_ON_HOST = auto()
+    """Its `calls` argument, or the block that it manages, is not traced."""
+    SWITCHES_GRADIENTS = auto()
+
+    # Of methods that a subclass defines and the library calls.
+    BUILDER = auto()
+    """Called once, before the first call of the object."""
+    CONSTRUCTOR = auto()
+    """Called as part of construction."""
+    EVALUATION_HOOK = auto()
+    PER_BATCH = auto()
+    TRAINING_HOOK = auto()
+
+
+class Argument(NamedTuple):
+    """Where a call takes something. With no position and no keyword, it is the receiver."""
+
+    position: int | None
+    keywords: tuple[str, ...] = ()
+
+
+RECEIVER = Argument(None)
+
+
+class Row(NamedTuple):
+    name: str
+    """As the model spells it, which may be a pattern."""
+    traits: frozenset[Trait] = frozenset()
+    action: Action | None = None
+    slots: Mapping[str, Argument] = MappingProxyType({})
+    consumes: Argument | None = None
+    calls: Argument | None = None
+    returns: Argument | str | None = None
+    value: str | None = None
+    """What a constant or an attribute is."""
+    transform: Transform | None = None
+    loss: Loss | None = None
+    is_class: bool = False
+    kind: Kind | None = None
+    array: str | None = None
+    """For an array type, its array library."""
+    stateful_with: str | None = None
+    """For an optimizer, the argument without which it keeps no state."""
+    members: Mapping[str, Row] = MappingProxyType({})
+    ancestors: tuple[str, ...] = ()

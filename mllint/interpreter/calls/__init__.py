@@ -1,1 +1,0 @@
-"""What a call into a library does to values."""

@@ -1,0 +1,1 @@
+"""What the libraries do. Each has a folder, named as it is imported, that loads when the checked code uses it."""

@@ -1,0 +1,1 @@
+"""What the array and model libraries have in common."""
