@@ -7,7 +7,7 @@ from mllint.diagnostics import Diagnostic, Edit, Fix, Related
 from mllint.source.errors import SourceError
 from mllint.source.limits import MAX_CODE_CHARACTERS, too_long
 from mllint.source.lines import LineTable, unify_line_ends
-from mllint.source.magics import Masked, mask_cell, mask_script, source_column
+from mllint.source.masked import Masked, source_column
 from mllint.source.parsing import check_syntax
 from mllint.source.script_cells import cell_ends, has_cells, last_code_line
 from mllint.source.sources import Sources
@@ -44,12 +44,16 @@ class Document:
         try:
             check_syntax(text)
         except SourceError:
+            from mllint.source.magics import mask_script
+
             self._parts = [_Part(None, 1, mask_script(text), text)]
             lines = self._parts[0].masked.lines
             self.code = "\n".join(lines)
         self.cell_ends = cell_ends(lines)
 
     def _join_cells(self, sources: Sources) -> None:
+        from mllint.source.magics import mask_cell
+
         lines: list[str] = []
         for cell, source in sources.items():
             try:

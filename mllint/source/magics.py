@@ -1,11 +1,11 @@
 """Turns IPython input into plain Python, line for line."""
 
 import re
-from typing import NamedTuple
 
 from mllint.source.errors import SourceError
 from mllint.source.lexing import COMMENT, STRING, blank_strings_and_comments
 from mllint.source.lines import unify_line_ends
+from mllint.source.masked import Masked, source_column
 from mllint.source.parsing import check_syntax
 
 _PYTHON_CELL_MAGICS = frozenset({"time", "timeit", "capture", "prun", "debug", "memit", "wandb"})
@@ -21,18 +21,6 @@ _AUTOMAGIC = re.compile(
     r"[ \t]+(?!(?:if|in|is|and|or|not)\b)[-\w./~$\"'](?!=)"
 )
 _PIECE = re.compile(rf"{COMMENT}|{STRING}|\\\n|[][(){{}}\n]", re.DOTALL)
-
-
-class Masked(NamedTuple):
-    """Python with as many lines as the source. Line numbers here are zero-based."""
-
-    lines: list[str]
-    opaque: frozenset[int] = frozenset()
-    """Lines replaced by a stand-in."""
-    cuts: tuple[tuple[int, int, int], ...] = ()
-    """Line, offset and length of text that was cut out (a prompt, an indent, `%time`), in the order of cutting."""
-    header: int = 0
-    """How many lines must stay first, up to a `%%time`."""
 
 
 def mask_cell(source: str) -> Masked | None:
@@ -63,13 +51,6 @@ def mask_cell(source: str) -> Masked | None:
 def mask_script(source: str) -> Masked:
     """For a notebook saved as a script, where editors run the magics that were not commented out."""
     return _mask_escapes(Masked(unify_line_ends(source).split("\n")))
-
-
-def source_column(masked: Masked, line: int, column: int) -> int:
-    for cut_line, offset, length in reversed(masked.cuts):
-        if cut_line == line and column > offset:
-            column += length
-    return column
 
 
 def _cut_margin(masked: Masked) -> Masked:
