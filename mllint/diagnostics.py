@@ -1,7 +1,7 @@
 """What a run reports, as plain data. Lines and columns are one-based, columns count code points, ends are exclusive."""
 
 from enum import StrEnum
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self
 
 
 class Severity(StrEnum):
@@ -40,12 +40,34 @@ class Fix(NamedTuple):
     edits: tuple[Edit, ...]
 
 
-class Related(NamedTuple):
+class _RelatedFields(NamedTuple):
     path: str
     line: int
     column: int
     message: str
     cell: int | None = None
+
+
+class Related(_RelatedFields):
+    """A step of a finding's path. It unpacks into five fields; like `os.stat_result`, it has more by name alone."""
+
+    extra_lines = 0
+    width = 1
+    """With `extra_lines`, how far the step's code reaches. On a later line it counts from that line's start."""
+    is_place_to_edit = False
+
+    @property
+    def end(self) -> tuple[int, int]:
+        return self.line + self.extra_lines, self.width + (1 if self.extra_lines else self.column)
+
+    def having(self, **attributes: Any) -> Self:
+        copy = type(self)(*self)
+        vars(copy).update(vars(self), **attributes)
+        return copy
+
+    def moved(self, **fields: Any) -> Self:
+        """`_replace`, keeping the attributes."""
+        return self._replace(**fields).having(**vars(self))
 
 
 class Diagnostic(NamedTuple):

@@ -21,6 +21,8 @@ from mllint.source.locate import Locator
 from mllint.source.reach import Reach
 
 FOLDER_NAME = ".mllint_cache"
+# A crash may not recur, and any new file that imports this one may give an unused suppression its use.
+_UNSETTLED = ("MLL903", "MLL904")
 _MARKERS = {
     ".gitignore": b"# Created by mllint.\n*\n",
     "CACHEDIR.TAG": b"Signature: 8a477f597d28d172789f06886806bc55\n# Created by mllint.\n",
@@ -65,7 +67,7 @@ class Cache:
 
     def put(self, path: str, settings: Settings, result: LintResult, digests: Mapping[str, str | None]) -> None:
         """`digests` describe the bytes that were really checked, which the disk may no longer hold."""
-        if not digests[path] or None in digests.values() or any(d.code == "MLL903" for d in result.diagnostics):
+        if not digests[path] or None in digests.values() or any(d.code in _UNSETTLED for d in result.diagnostics):
             return
         shard_file = self._shard_file(path, settings)
         self._changed.add(shard_file)
@@ -75,7 +77,7 @@ class Cache:
             "missing": sorted(result.missing),
             "leads": result.leads,
             "leads_to_ml": result.leads_to_ml,
-            "diagnostics": result.diagnostics,
+            "diagnostics": [(found, [vars(step) for step in found.related]) for found in result.diagnostics],
         }
 
     def save(self) -> None:
@@ -131,10 +133,10 @@ class Cache:
         write_atomically(shard_file, json.dumps(digest(body)).encode() + b"\n" + body)
 
 
-def _revive(*fields: Any) -> Diagnostic:
+def _revive(fields: Any, step_attributes: Any) -> Diagnostic:
     raw: Any = Diagnostic(*fields)
     return Diagnostic(*fields)._replace(
         severity=Severity(raw.severity),
-        related=tuple(Related(*related) for related in raw.related),
+        related=tuple(Related(*step).having(**more) for step, more in zip(raw.related, step_attributes, strict=True)),
         fix=raw.fix and Fix(Safety(raw.fix[0]), raw.fix[1], tuple(Edit(*edit) for edit in raw.fix[2])),
     )

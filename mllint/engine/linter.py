@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import os
+from collections import ChainMap
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from mllint.diagnostics import Diagnostic
+from mllint.engine.comments import importers, unsuppressed
+from mllint.engine.placement import at_place_to_edit
 from mllint.engine.registry import all_rules
 from mllint.engine.results import CellsFixResult, FixedFile, FixResult, LintResult, in_order
 from mllint.engine.run_rules import FAILURE_CODES, RUN_RULES, failure, source_failure, unused_suppression
@@ -25,20 +28,26 @@ from mllint.source.stack import with_deep_stack
 
 if TYPE_CHECKING:
     from mllint.engine.baseline import Baseline
+    from mllint.engine.check import CheckResult
     from mllint.engine.fixing import Settled, Splice
+    from mllint.engine.rule import Rule
     from mllint.source.project import Project
+
+_MOST_IMPORTERS_ASKED = 40
 
 
 class Linter:
     """Checks files under one set of settings, keeping the first-party files it has parsed. Use it from one thread.
 
     `overlays` maps absolute paths to unsaved text; call `forget` when one changes. Bad settings raise SettingsError;
-    whatever is wrong with a file is a diagnostic.
+    whatever is wrong with a file is a diagnostic. Every diagnostic stands in the checked file: `Placement` moves those
+    that belong in an imported one.
     """
 
     def __init__(self, settings: Settings, overlays: Mapping[str, str] | None = None) -> None:
         self.settings = settings
-        self.locator = Locator(settings.src, overlays)
+        self._overlays = {} if overlays is None else overlays
+        self.locator = Locator(settings.src, self._overlays)
         self._reach = Reach(self.locator)
         self._project: Project | None = None
         self._baseline: Baseline | None = None
@@ -168,6 +177,9 @@ class Linter:
             imports = self._reach.closure(path, own)
             unused = unused if analysed or imports.complete else []
             result = LintResult(found, result.dependencies.union(imports.files), result.missing.union(imports.missing))
+        if unused and not is_notebook(path) and (path in self._overlays or os.path.isfile(path)):
+            unused, consulted = self._unused_by_importers_too(path, code, suppressions)
+            result = result._replace(dependencies=result.dependencies | consulted)
         broken = [source_failure(error, path, cell) for cell, error in document.broken]
         diagnostics = [*map(document.place, found + unused), *broken]
         return LintResult(diagnostics, result.dependencies, result.missing.union(own.missing), own.files, leads_to_ml)
@@ -178,24 +190,53 @@ class Linter:
 
     def _analyse(self, document: Document, path: str, suppressions: Suppressions) -> tuple[LintResult, bool]:
         """The findings that no comment suppresses, and whether every import that mattered was read."""
+        checked = self._run_rules(document, path, self._rules(path))
+        shown = [found.diagnostic for found in checked.candidates if not found.withheld]
+        kept = shown if self.settings.disable_noqa else unsuppressed(checked.candidates, suppressions)
+        return LintResult(kept, checked.dependencies - {path}, checked.missing), checked.imports_resolved
+
+    def _rules(self, path: str) -> list[Rule]:
+        return [rule for rule in all_rules() if rule not in RUN_RULES and is_enabled(rule, self.settings, path)]
+
+    def _run_rules(self, document: Document, path: str, rules: Sequence[Rule]) -> CheckResult:
         from mllint.engine.check import check_code
         from mllint.source.project import Project
 
         if self._project is None:
             self._project = Project(self.locator)
-        rules = [rule for rule in all_rules() if rule not in RUN_RULES and is_enabled(rule, self.settings, path)]
-        checked = check_code(
+        return check_code(
             document.code, path, rules, self._project, cell_ends=document.cell_ends, preview=self.settings.preview
         )
-        for found in checked.withheld:
-            suppressions.suppresses(found, checked.statement_lines.get(found.line))
-        kept = [
-            found
-            for found in checked.diagnostics
-            if found.code in FAILURE_CODES
-            or not suppressions.suppresses(found, checked.statement_lines.get(found.line))
-        ]
-        return LintResult(kept, checked.dependencies - {path}, checked.missing), checked.imports_resolved
+
+    def _unused_by_importers_too(
+        self, path: str, code: str, suppressions: Suppressions
+    ) -> tuple[list[Diagnostic], frozenset[str]]:
+        """A comment may be there for a finding that only an importer causes. Also gives the files consulted."""
+
+        def unused() -> list[Diagnostic]:
+            return list(suppressions.unused(path, lambda selector: self._has_run(selector, path)))
+
+        other = Linter(self.settings._replace(baseline=None), ChainMap({path: code}, dict(self._overlays)))
+        consulted: set[str] = set()
+        left = unused()
+        for count, (file, document) in enumerate(importers(path, self.settings, other.locator)):
+            consulted.add(file)
+            if count == _MOST_IMPORTERS_ASKED:  # it cannot be told at a fair cost
+                left = []
+                break
+            try:
+                checked = other._run_rules(document, file, self._rules(path))
+            except (SourceError, RecursionError):  # that file's own check says so
+                continue
+            consulted |= checked.dependencies - {path}
+            for candidate in checked.candidates:
+                if candidate.imported and (found := at_place_to_edit(candidate.diagnostic)).path == path:
+                    suppressions.suppresses(found, candidate.imported[1])
+            if not (left := unused()):
+                break
+        for file in consulted:
+            self.locator.digests.setdefault(file, other.locator.digests.get(file))
+        return left, frozenset(consulted)
 
     def _has_run(self, selector: str, path: str) -> bool:
         if not is_enabled(unused_suppression, self.settings, path):

@@ -24,6 +24,7 @@ _FIX_ROUNDS = 4
 
 class RunResult(NamedTuple):
     diagnostics: list[Diagnostic]
+    """Each in the file whose check gave it; see `Placement`."""
     fixed: list[Diagnostic]
     changes: dict[str, FixedFile]
     """For a dry run, the files that fixing would change."""

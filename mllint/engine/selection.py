@@ -24,6 +24,13 @@ def is_severe_enough(severity: Severity, settings: Settings) -> bool:
     return severity.is_at_least(settings.min_severity)
 
 
+def is_ignored_in(path: str, code: str, name: str, settings: Settings) -> bool:
+    return any(
+        any(specificity(selector, code, name) >= 0 for selector in selectors) and covers(pattern, path)
+        for pattern, selectors in settings.per_file_ignores
+    )
+
+
 def is_enabled(rule: Rule, settings: Settings, path: str) -> bool:
     def closest(selectors: Iterable[str]) -> int:
         return max((specificity(selector, rule.code, rule.name) for selector in selectors), default=_NO_MATCH)
@@ -34,7 +41,7 @@ def is_enabled(rule: Rule, settings: Settings, path: str) -> bool:
     requested = closest(settings.requested)
     if not is_severe_enough(rule.severity, settings) or closest(settings.refused) >= max(requested, 0):
         return False
-    if any(closest(rules) >= 0 and covers(pattern, path) for pattern, rules in settings.per_file_ignores):
+    if is_ignored_in(path, rule.code, rule.name, settings):
         return False
     # A file that could not be checked must not look clean just because `select` is narrow.
     by_default = rule.code in FAILURE_CODES or (rule.default and settings.select is None)

@@ -75,6 +75,12 @@ class SettingsFinder:
             if self._fixed is None:
                 raise SettingsError(f"{config} has no [tool.mllint] table")
 
+    @classmethod
+    def always(cls, settings: Settings) -> SettingsFinder:
+        finder = cls()
+        finder._fixed = settings
+        return finder
+
     def for_path(self, path: str) -> Settings:
         path = os.path.abspath(path)
         return self.for_folder(path if os.path.isdir(path) else os.path.dirname(path))

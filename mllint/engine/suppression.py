@@ -72,6 +72,15 @@ class Suppressions:
                         suppressed = True
         return suppressed
 
+    def claims_unused(self, diagnostic: Diagnostic, statement: tuple[int, int]) -> set[tuple[int, str]]:
+        """The selectors on a statement that name the diagnostic's rule and have suppressed nothing; see `use`."""
+        directives = (found for line in range(statement[0], statement[1] + 1) for found in self._by_line.get(line, ()))
+        named = ((found.match.start(), selector) for found in directives for selector in found.selectors or ())
+        return {key for key in named if specificity(key[1], diagnostic.code, diagnostic.name) >= 0} - self._used
+
+    def use(self, selectors: set[tuple[int, str]]) -> None:
+        self._used |= selectors
+
     def unused(self, path: str, has_run: Callable[[str], bool]) -> Iterator[Diagnostic]:
         """`has_run` says whether everything that a selector names was checked."""
         rule = unused_suppression

@@ -25,20 +25,26 @@ class Plugin:
 
     def run(self) -> Iterator[tuple[int, int, str, type[Plugin]]]:
         from mllint.engine.discovery import is_excluded
-        from mllint.engine.settings import SettingsError, find_settings
+        from mllint.engine.placement import Placement, belongs_elsewhere
+        from mllint.engine.settings import SettingsError, SettingsFinder
+        from mllint.report import display_path
         from mllint.report.terminal import printable
 
         try:
-            settings = find_settings(self._path)
+            finder = SettingsFinder()
+            settings = finder.for_path(self._path)
             if is_excluded(self._path, settings):
                 return
             with _collector_paused():
                 result = _linter(self._with_flags(settings)).lint_text("".join(self._lines), self._path)
+            wanted = Placement(finder, ()).wanted(result.diagnostics)
         except SettingsError as error:  # raising would end the run for every other plugin too
             yield 1, 0, f"MLL901 not checked: {printable(str(error))}", Plugin
             return
-        for found in result.diagnostics:
-            yield found.line, found.column - 1, f"{found.code} {printable(found.message)}", Plugin
+        for found in wanted:  # flake8 can show only this file, so the message names any other
+            place = found.related[0] if belongs_elsewhere(found) else None
+            where = f" (at {display_path(place.path)}:{place.line})" if place else ""
+            yield found.line, found.column - 1, f"{found.code} {printable(found.message + where)}", Plugin
 
     def _with_flags(self, settings: Settings) -> Settings:
         """flake8 filters what it is given, so only flags that ask for more findings need passing on."""

@@ -7,6 +7,7 @@ from typing import NamedTuple, TextIO
 
 from mllint.diagnostics import Diagnostic
 from mllint.engine.discovery import discover, is_excluded
+from mllint.engine.placement import Placement
 from mllint.engine.results import in_order
 from mllint.engine.runner import Runner, RunResult
 from mllint.engine.settings import SettingsError, SettingsFinder
@@ -48,8 +49,11 @@ class Invocation:
     def run(self) -> int:
         options = self._options
         run = self._run_on_stdin() if options.paths == ("-",) else self._run_on_files()
+        self._contents.update((path, change.after) for path, change in run.changes.items())
+        placement = Placement(self._finder, self._files, self._lines)
+        run = run._replace(diagnostics=placement.gather(run.diagnostics))
         if options.write_baseline:
-            self._write_baseline(options.write_baseline, run.diagnostics)
+            self._write_baseline(options.write_baseline, run.diagnostics, placement.callers)
             run = run._replace(diagnostics=[found for found in run.diagnostics if not self._is_acceptable(found)])
         if options.diff:
             self._print_diff(run)
@@ -120,18 +124,17 @@ class Invocation:
         """A baseline must not hide a mistyped path, or a fault of ours."""
         return found.code != "MLL903" and (found.path in self._contents or os.path.isfile(found.path))
 
-    def _write_baseline(self, file: str, diagnostics: list[Diagnostic]) -> None:
+    def _write_baseline(self, file: str, diagnostics: list[Diagnostic], callers: dict[Diagnostic, str]) -> None:
         from mllint.engine.baseline import write_baseline
 
         accepted = [found for found in diagnostics if self._is_acceptable(found)]
-        write_baseline(os.path.abspath(file), self._files, accepted, self._lines)
+        write_baseline(os.path.abspath(file), self._files, accepted, self._lines, callers)
         self._say(f"Recorded {counted(len(accepted), 'finding')} in {printable(file)}.\n")
 
     def _print_diff(self, run: RunResult) -> None:
         from mllint.report import diff
 
         changes = [(display_path(path), change.before, change.after) for path, change in run.changes.items()]
-        self._contents.update((path, change.after) for path, change in run.changes.items())
         if self._options.output_file:
             console.write_file(self._options.output_file, b"".join(diff.patch(*change) for change in changes))
         elif console.is_terminal(sys.stdout):

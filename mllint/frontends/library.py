@@ -7,7 +7,8 @@ from typing import Any
 from mllint.diagnostics import Diagnostic, Severity
 from mllint.engine.discovery import discover
 from mllint.engine.linter import Linter
-from mllint.engine.results import FixResult, in_order
+from mllint.engine.placement import Placement
+from mllint.engine.results import FixResult
 from mllint.engine.runner import Runner
 from mllint.engine.settings import SettingsError, SettingsFinder
 from mllint.report import for_display
@@ -24,8 +25,9 @@ def lint_source(
 
     Further keywords override settings: `select=["MLL2"]`, `min_severity="warning"`. A wrong one raises SettingsError.
     """
-    linter = _linter(text, path, _finder(config, isolated, settings))
-    return for_display(linter.lint_text(text, os.fspath(path)).diagnostics)
+    finder = _finder(config, isolated, settings)
+    linter = _linter(text, path, finder)
+    return for_display(Placement(finder, ()).gather(linter.lint_text(text, os.fspath(path)).diagnostics))
 
 
 def lint_paths(
@@ -35,16 +37,19 @@ def lint_paths(
     finder = _finder(config, isolated, settings)
     listed = [paths] if isinstance(paths, str | os.PathLike) else paths
     files, failures = discover([os.fspath(path) for path in listed], finder)
-    return for_display(in_order(Runner(finder).lint(files).diagnostics + failures))
+    return for_display(Placement(finder, files).gather(Runner(finder).lint(files).diagnostics + failures))
 
 
 def fix_source(
     text: str, path: Path = "source.py", *, config: Path | None = None, isolated: bool = False, **settings: Any
 ) -> FixResult:
     """Apply the safe fixes to `text`, and with `unsafe_fixes=True` the others too. No file is written."""
-    linter = _linter(text, path, _finder(config, isolated, settings))
+    finder = _finder(config, isolated, settings)
+    linter = _linter(text, path, finder)
     result = linter.fix_text(text, os.fspath(path), unsafe=linter.settings.unsafe_fixes)
-    return FixResult(result.text, for_display(result.fixed), for_display(result.diagnostics))
+    return FixResult(
+        result.text, for_display(result.fixed), for_display(Placement(finder, ()).gather(result.diagnostics))
+    )
 
 
 def _finder(config: Path | None, isolated: bool, settings: dict[str, Any]) -> SettingsFinder:

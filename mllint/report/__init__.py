@@ -23,7 +23,7 @@ def for_display(diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]:
     return [
         diagnostic._replace(
             path=display_path(diagnostic.path),
-            related=tuple(related._replace(path=display_path(related.path)) for related in diagnostic.related),
+            related=tuple(related.moved(path=display_path(related.path)) for related in diagnostic.related),
         )
         for diagnostic in diagnostics
     ]

@@ -27,7 +27,7 @@ def region(place: Diagnostic | Related) -> Region:
     if place.cell is not None:
         return Region(1, 1, 1, 2)
     if isinstance(place, Related):
-        return Region(place.line, place.column, place.line, place.column + 1)
+        return Region(place.line, place.column, *place.end)
     return Region(place.line, place.column, place.end_line, place.end_column)
 
 

@@ -62,6 +62,8 @@ def _result(found: Diagnostic, rule_index: int, fingerprint: str) -> Json:
             {"id": number, "message": _message(ci.message(place)), **_location(place)}
             for number, place in enumerate(found.related, 1)
         ]
+        steps = [{"location": {"message": _message(ci.message(step)), **_location(step)}} for step in found.related]
+        result["codeFlows"] = [{"threadFlows": [{"locations": steps}]}]
     if found.fix is not None and found.cell is None:
         result["fixes"] = [_fix(found.fix, found.path)]
     return result

@@ -91,7 +91,7 @@ class Document:
     def _related(self, related: Related) -> Related:
         part = self._part(related.line)
         line, column = _position(part, related.line, related.column)
-        return related._replace(cell=part.cell, line=line, column=column)
+        return related.moved(cell=part.cell, line=line, column=column)
 
     def _fix(self, fix: Fix) -> Fix | None:
         edits = [self._edit(edit) for edit in fix.edits]

@@ -53,6 +53,9 @@ class Reach:
         missing = {probed for imports in pending for probed in imports.missing}
         return Imports(imports.uses_ml, tuple(seen - {path}), tuple(missing), all(i.complete for i in pending))
 
+    def imports_file(self, path: str, code: str, imported: str) -> bool:
+        return any(self._locator.find(path, name, level).path == imported for name, level, _ in _imported_modules(code))
+
     def _leads_to_ml(self, start: str) -> bool:
         importer: dict[str, str | None] = {start: None}
         pending = deque([start])
