@@ -17,16 +17,19 @@ const STOP_PATIENCE_MS = 10_000;
 class Server {
   private client?: LanguageClient;
   private turn = Promise.resolve();
+  private waitingRestart?: Promise<void>;
   readonly log = vscode.window.createOutputChannel("mllint", { log: true });
   readonly python = new SelectedPython(this.log, () => this.restart());
 
   constructor(private readonly ownFolder: string) {}
 
+  /** One event often brings others, such as trust, settings and environment. They share the restart that waits. */
   restart(): Promise<void> {
-    return this.inTurn(async () => {
+    return (this.waitingRestart ??= this.inTurn(async () => {
       await this.stop();
+      this.waitingRestart = undefined;
       await this.start();
-    });
+    }));
   }
 
   close(): Promise<void> {

@@ -5,6 +5,10 @@ import * as vscode from "vscode";
 
 export class SelectedPython implements vscode.Disposable {
   private subscription?: vscode.Disposable;
+  // It can arrive later: when it is installed, or a moment after the workspace becomes trusted.
+  private readonly arrival = vscode.extensions.onDidChange(() => {
+    if (!this.subscription && vscode.extensions.getExtension(PVSC_EXTENSION_ID)) this.onChange();
+  });
 
   constructor(
     private readonly log: vscode.LogOutputChannel,
@@ -25,6 +29,7 @@ export class SelectedPython implements vscode.Disposable {
   }
 
   dispose(): void {
+    this.arrival.dispose();
     this.subscription?.dispose();
   }
 }
