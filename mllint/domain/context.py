@@ -79,6 +79,18 @@ class Guard:
         return self.given(known_under((other,))) is False or other.given(known_under((self,))) is False
 
 
+Path = tuple[Guard, ...]
+"""The branches taken, outermost first."""
+
+
+def is_open(path: Path, context: Context) -> bool:
+    """Whether one run can take the branches of `path` and also those that lead to `context`."""
+    if not path or not context.guards:
+        return True
+    known = context.known
+    return not any(guard.given(known) is False for guard in path)
+
+
 def known_under(guards: Iterable[Guard]) -> Known:
     known: Known = {}
     for guard in guards:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import libcst as cst
 
 from mllint.domain.context import Activation, Application, Clock, Frame, Loop, Site
+from mllint.domain.escapes import Escapes
 from mllint.domain.rows import RECEIVER, Action, Argument, Row, Trait
 from mllint.domain.values import NOT_CONSTANT, Transformed, Value
 from mllint.source import syntax
@@ -193,6 +194,7 @@ class Record:
         self.tests: list[Use] = []
         self.consumptions: list[Use] = []
         self.clashes: list[Clash] = []
+        self.escapes = Escapes()
         self.loops: list[Loop] = []
         self.activations: list[Activation] = []
         self.builds: list[Transformed] = []

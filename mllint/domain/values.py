@@ -6,18 +6,20 @@ Values form a data-flow graph: each knows the operation and the inputs that made
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import libcst as cst
 
-from mllint.domain.context import Application, Clock, Frame, Loop, Site
+from mllint.domain.context import Application, Clock, Frame, Loop, Path, Site, is_open
 from mllint.domain.kinds import ARRAY_LIBRARIES, Role, Transform
 from mllint.domain.ops import Op
 from mllint.domain.rows import Row, Trait
 
 if TYPE_CHECKING:
     from mllint.domain.events import Call
+    from mllint.domain.facts import Fact, FactKind, Facts
 
+T = TypeVar("T")
 NOT_CONSTANT: Any = object()
 Shape = tuple[Any, ...]
 """Sizes, or None for an unknown size. A leading `...` stands for any number of further axes."""
@@ -58,6 +60,10 @@ class Value(Site):
     entries: dict[Any, Value] | None = None
     element: Value | None = None
     """What iteration gives."""
+    paths: tuple[Path, ...] = ()
+    """For a join, the branches on which it is each of its options."""
+    facts: Facts | None = None
+    """Those that were set after it was made."""
 
     def __init__(self, now: Clock, node: cst.CSTNode, op: Op, inputs: tuple[Value, ...] = ()) -> None:
         self.node, self.op, self.inputs = node, op, inputs
@@ -95,6 +101,20 @@ class Value(Site):
     def options(self) -> tuple[Value, ...]:
         """What this may be, after branches."""
         return self.inputs if self.op is Op.JOIN else (self,)
+
+    def alternatives(self, at: Site | None = None) -> list[tuple[Value, Path]]:
+        """Each option with the branches that choose it. With `at`, only the choices that can lead there."""
+        options = self.options
+        pairs = zip(options, self.paths or [()] * len(options), strict=True)
+        return [(option, path) for option, path in pairs if at is None or is_open(path, at.context)]
+
+    def fact(self, kind: FactKind[T], at: Site | None = None) -> Fact[T]:
+        """What is known as `at` is reached, or without it, at the present point of the run."""
+        if self.facts is not None and kind in self.facts:
+            return self.facts[kind] if at is None else self.facts.at(kind, at)
+        if self.op is Op.ARGUMENT and not kind.attribute:
+            return self.unwrapped.fact(kind, at)
+        return kind.unset(self, at)
 
     @property
     def unwrapped(self) -> Value:

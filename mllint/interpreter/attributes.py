@@ -23,7 +23,7 @@ from mllint.domain.values import (
     Value,
     underlying_function,
 )
-from mllint.interpreter import classes, dispatch, hints, modules, names
+from mllint.interpreter import classes, dispatch, escaping, hints, modules, names
 from mllint.interpreter.joins import join
 
 if TYPE_CHECKING:
@@ -150,7 +150,8 @@ def write(run: Run, owner: Value, name: str, value: Value, node: cst.CSTNode) ->
     event = Write(run, node, owner, name, value)
     event.kind, event.previous = "attribute", owner.members.get(name)
     run.record.writes.append(event)
-    run.libraries.note_attribute_write(run, owner, name, value)
+    escaping.note_store(run, event)
+    run.libraries.note_attribute_write(run, event, owner)
     if value.constant is None:  # a placeholder for what a subclass or a later call sets
         value = Value(run, node, Op.ATTRIBUTE, (owner,))
         value.key, value.constant = name, None

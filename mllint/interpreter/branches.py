@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from enum import IntEnum
 from typing import TYPE_CHECKING
 
 import libcst as cst
@@ -11,21 +10,13 @@ import libcst as cst
 from mllint.domain.context import Context, Guard
 from mllint.domain.events import Use
 from mllint.domain.ops import Op
+from mllint.interpreter import paths
 from mllint.interpreter.joins import join
+from mllint.interpreter.paths import Exit as Exit
 
 if TYPE_CHECKING:
     from mllint.domain.values import Value
-    from mllint.interpreter.run import Changes, Run
-
-
-class Exit(IntEnum):
-    """How a block ends. Of several arms' exits, the lowest is the block's."""
-
-    NONE = 0
-    CONTINUE = 1
-    BREAK = 2
-    RETURN = 3
-    RAISE = 4
+    from mllint.interpreter.run import Run
 
 
 Arm = tuple[Guard, Callable[[], Exit]]
@@ -59,32 +50,26 @@ def guarded(context: Context, guard: Guard) -> Context:
 def alternatives(run: Run, arms: Sequence[Arm]) -> Exit:
     """Run each arm from the same state, and go on with the join of the states that they leave."""
     outer = run.context
-    outcomes: list[tuple[Exit, Changes, Context]] = []
+    outcomes: list[paths.Outcome] = []
+    ends: list[tuple[Exit, Context]] = []
     for guard, body in arms:
         run.context = guarded(outer, guard)
-        mark = run.begin_arm()
+        depth, mark = len(run.forks), run.begin_arm()
         exit_ = body()
         if exit_ is Exit.RETURN:
             guard.leaves = outer.activation
         elif exit_ is Exit.BREAK and outer.loops:
             guard.leaves = outer.loops[-1]
             outer.loops[-1].breaks.append(guard)
-        outcomes.append((exit_, run.end_arm(mark), run.context))
+        outcomes += paths.collect(run, depth, exit_, mark)
+        ends.append((exit_, run.context))
     run.context = outer
+    exit_ = paths.settle(run, outcomes, outer)
 
-    surviving = [outcome for outcome in outcomes if outcome[0] is not Exit.RAISE]
-    continuing = [outcome for outcome in surviving if outcome[0] is Exit.NONE]
-    local_variables = outer.frame.variables
-    written = {slot: change for _, changes, _ in surviving for slot, change in changes.items()}
-    for slot, (table, key, last) in written.items():
-        # An arm that left the block no longer affects its variables, but its other writes stay.
-        relevant = continuing if continuing and table is local_variables else surviving
-        values = [changes[slot][2] if slot in changes else table.get(key) for _, changes, _ in relevant]
-        run.store(table, key, join(run, [value for value in values if value is not None] or [last]), -1)
-
-    if len(continuing) == 1 and len(surviving) > 1:
-        run.context = continuing[0][2]  # what follows an early exit runs only on the other arm
-    return min(exit_ for exit_, _, _ in outcomes)
+    continuing = [context for end, context in ends if end is Exit.NONE]
+    if len(continuing) == 1 and any(Exit.NONE < end < Exit.RAISE for end, _ in ends):
+        run.context = continuing[0]  # what follows an early exit runs only on the other arm
+    return exit_
 
 
 def choice(run: Run, options: Sequence[tuple[Guard, Callable[[], Value]]]) -> Value:
@@ -99,7 +84,7 @@ def choice(run: Run, options: Sequence[tuple[Guard, Callable[[], Value]]]) -> Va
         return body
 
     alternatives(run, [(guard, arm(evaluate)) for guard, evaluate in options])
-    return join(run, results)
+    return join(run, results, paths=[(guard,) for guard, _ in options])
 
 
 def only_if(run: Run, guard: Guard, otherwise: Guard, evaluate: Callable[[], Value]) -> Value:

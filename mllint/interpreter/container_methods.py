@@ -60,7 +60,7 @@ def _mutate(run: Run, call: Call, container: Container) -> Value | None:
     if method in ("append", "appendleft", "insert", "add", "extend"):
         containers.add(run, container, added)
         if method != "append":
-            _forget_order(run, container)
+            containers.forget_order(run, container)
     elif method == "update":
         for source in (*call.args, containers.make_dict(run, node, dict(call.kwargs))):
             containers.update(run, container, source)
@@ -74,14 +74,8 @@ def _mutate(run: Run, call: Call, container: Container) -> Value | None:
         if method == "pop":
             index = call.args[0] if call.args else Value(run, node, Op.UNKNOWN)
             result = join(run, [items.read(run, container, index, node), *call.args[1:2]])
-        _forget_order(run, container)
+        containers.forget_order(run, container)
     return result
-
-
-def _forget_order(run: Run, container: Container) -> None:
-    if container.items:
-        container.element = join(run, container.items)
-        container.items = None
 
 
 def call_unknown_method(run: Run, call: Call, receiver: Value) -> Value | None:

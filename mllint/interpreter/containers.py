@@ -11,7 +11,7 @@ from mllint.domain.events import Use, Write
 from mllint.domain.kinds import Role
 from mllint.domain.ops import Op
 from mllint.domain.values import Container, Instance, Value
-from mllint.interpreter import attributes, dispatch, items, names
+from mllint.interpreter import attributes, dispatch, escaping, items, names
 from mllint.interpreter.joins import join
 
 if TYPE_CHECKING:
@@ -60,8 +60,8 @@ def length(value: Value) -> int | None:
 
 def add(run: Run, container: Container, value: Value) -> None:
     value.is_literal = False
-    is_certain = not run.context.loops and run.context.guards == container.context.guards
-    if container.items is not None and is_certain and len(container.items) < _MOST_ITEMS:
+    run.will_change(container)
+    if container.items is not None and not run.context.loops and len(container.items) < _MOST_ITEMS:
         container.items = [*container.items, value]
         return
     known = [*(container.items or ()), *([container.element] if container.element else ())]
@@ -75,21 +75,33 @@ def put(run: Run, container: Container, key: Value, value: Value) -> None:
         run.store(container.entries, key.constant, value, container.time)
         return
     value.is_literal = False
+    run.will_change(container)
     known = [*(container.items or ()), *([container.element] if container.element else ())]
     container.items, container.element = None, join(run, [*known, value])
     container.keys = key
     if container.entries and not key.is_constant:  # any of them may be the one that is replaced
-        container.entries = {name: join(run, [entry, value]) for name, entry in container.entries.items()}
+        for name, entry in list(container.entries.items()):
+            run.store(container.entries, name, join(run, [entry, value]), container.time)
+
+
+def forget_order(run: Run, container: Container) -> None:
+    if container.items:
+        run.will_change(container)
+        container.element, container.items = join(run, container.items), None
 
 
 def update(run: Run, container: Container, other: Value) -> None:
     if type(other) is Container and other.kind == "dict":
-        container.entries = {**(container.entries or {}), **(other.entries or {})}
+        if container.entries is None:
+            container.entries = {}
+        for key, entry in list((other.entries or {}).items()):
+            run.store(container.entries, key, entry, container.time)
         if other.element is None:
             return
     added = (
         other.element if type(other) is Container and other.element else Value(run, other.node, Op.ELEMENT, (other,))
     )
+    run.will_change(container)
     known = [container.element] if container.element else []
     container.element = join(run, [*known, added])
 
@@ -98,6 +110,8 @@ def note_mutation(run: Run, node: cst.CSTNode, owner: Value, value: Value) -> Wr
     write = Write(run, node, owner, None, value)
     write.kind = "mutation"
     run.record.writes.append(write)
+    if not owner.is_array and value is not owner and value.op is not Op.UNKNOWN:
+        escaping.note_store(run, write)
     return write
 
 

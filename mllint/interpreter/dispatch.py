@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import sys
 from functools import partial
 from typing import TYPE_CHECKING
 
 import libcst as cst
 
 from mllint.domain.context import Guard
+from mllint.domain.escapes import Reason
 from mllint.domain.events import Call
 from mllint.domain.kinds import Role
 from mllint.domain.ops import Op
@@ -19,6 +21,7 @@ from mllint.interpreter import (
     classes,
     container_methods,
     containers,
+    escaping,
     expressions,
     functions,
     standard_library,
@@ -83,8 +86,9 @@ def result_of(run: Run, call: Call, op: Op = Op.CALL, *extra: Value) -> Value:
     return value
 
 
-def opaque(run: Run, call: Call) -> Value:
+def opaque(run: Run, call: Call, reason: Reason = Reason.UNKNOWN_CALLEE) -> Value:
     call.opaque = True
+    escaping.note_call(run, call, reason)
     return result_of(run, call, Op.CALL, call.callee)
 
 
@@ -94,7 +98,7 @@ def _perform(run: Run, call: Call) -> Value:
     call.result = (
         _dispatch(run, call, call.callee)
         if run.nesting < _DEEPEST_NESTING and not run.is_exhausted
-        else opaque(run, call)
+        else opaque(run, call, Reason.BUDGET)
     )
     run.nesting -= 1
     call.end = run.time
@@ -137,7 +141,7 @@ def _call_each(run: Run, call: Call, callee: Value) -> Value:
     if callee.role is Role.MODEL:
         run.record.model_calls.append(call)
     if len(callee.inputs) > _MOST_ALTERNATIVES:
-        return opaque(run, call)
+        return opaque(run, call, Reason.BUDGET)
     guards = (Guard(callee, number, call.node) for number in range(len(callee.inputs)))
     options = (partial(relay, run, call, option, call.args) for option in callee.inputs)
     return branches.choice(run, list(zip(guards, options, strict=True)))
@@ -161,8 +165,14 @@ def _library_call(run: Run, call: Call, callee: External) -> Value:
     name = call.name = callee.name
     run.record.calls_by_name[name].append(call)
     note_row(run, call, callee.row)
-    model = standard_library.MODELS.get(name, run.libraries.call_function)
-    return model(run, call) or result_of(run, call)
+    model = standard_library.MODELS.get(name)
+    if (result := (model or run.libraries.call_function)(run, call)) is not None:
+        return result
+    if model is None and call.row is None and name.partition(".")[0] not in sys.stdlib_module_names:
+        if not run.libraries.names.is_pure(name):
+            return opaque(run, call, Reason.UNKNOWN_LIBRARY)
+        escaping.note_call(run, call, Reason.NO_ROW)
+    return result_of(run, call)
 
 
 def _method_call(run: Run, call: Call, receiver: Value, method: str) -> Value:
@@ -175,5 +185,8 @@ def _method_call(run: Run, call: Call, receiver: Value, method: str) -> Value:
         return classes.replace(run, call, receiver, receiver.cls)
     if type(receiver) is not Instance and (result := container_methods.call_unknown_method(run, call, receiver)):
         return result
-    is_library_object = receiver.library is not None and (type(receiver) is not Instance or receiver.cls is None)
-    return result_of(run, call) if is_library_object or call.row is not None else opaque(run, call)
+    if call.row is None:
+        if receiver.library is None or (type(receiver) is Instance and receiver.cls is not None):
+            return opaque(run, call)
+        escaping.note_call(run, call, Reason.NO_ROW)
+    return result_of(run, call)

@@ -16,6 +16,7 @@ def analyse(run: Run) -> None:
         # A script's top level goes on after a `raise`, so that what follows is still checked.
         statements.block(run, [statement])
     _Entries(run).run_all()
+    run.record.escapes.is_complete = True
 
 
 class _Entries:

@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING
 import libcst as cst
 
 from mllint.domain.context import Activation, Frame
+from mllint.domain.escapes import Reason
 from mllint.domain.events import Call, Event
 from mllint.domain.ops import Op
 from mllint.domain.rows import Trait
 from mllint.domain.values import Class, External, Function, Instance, Partial, Transformed, Value
-from mllint.interpreter import containers, dispatch, expressions, hints, names, statements
+from mllint.interpreter import budgets, containers, dispatch, expressions, hints, names, paths, statements
 from mllint.interpreter.branches import Exit
 from mllint.interpreter.joins import join
 from mllint.source import syntax
@@ -19,14 +20,6 @@ from mllint.source import syntax
 if TYPE_CHECKING:
     from mllint.interpreter.run import Run
 
-# A function is followed again only until it has cost this many statements, which keeps the analysis linear in the
-# size of the file. A call that is not followed is opaque, and opaque means silence.
-_OWN_BUDGET = 400
-_IMPORTED_BUDGET = 60
-_DEEPEST_CALL = 24
-_DEEPEST_IMPORTED_CALL = 6
-_DEEPEST_IMPORTED_CALL_FROM_ENTRY = 3
-"""With unknown arguments there is less to learn from the depths of other files."""
 _BINDINGS = {"builtins.staticmethod": "static", "builtins.classmethod": "class", "builtins.property": "property"}
 _CACHING_WORDS = ("cache", "memo", "lazy", "once", "reify")
 """In a decorator's name."""
@@ -72,19 +65,10 @@ def _decorate(run: Run, function: Function, value: Value, node: cst.Decorator) -
     return value
 
 
-def _affordable(run: Run, function: Function) -> bool:
-    key = id(function.node)
-    if key in run.running or len(run.running) >= _DEEPEST_CALL:
-        return False
-    if function.closure.tree is run.tree:
-        return run.spent.get(key, 0) < _OWN_BUDGET
-    deepest = _DEEPEST_IMPORTED_CALL_FROM_ENTRY if run.context.entry else _DEEPEST_IMPORTED_CALL
-    return run.spent.get(key, 0) < _IMPORTED_BUDGET and run.foreign_depth < deepest
-
-
 def follow(run: Run, call: Call, function: Function) -> Value:
-    if not (call.synthetic and id(function.node) not in run.running) and not _affordable(run, function):
-        return dispatch.opaque(run, call)
+    credit = run.credit
+    if not budgets.admit(run, call, function):
+        return dispatch.opaque(run, call, Reason.BUDGET)
     node, tree, outer, key = function.node, function.closure.tree, run.context, id(function.node)
     activation = call.followed = Activation(function, call)
     run.record.activations.append(activation)
@@ -102,15 +86,18 @@ def follow(run: Run, call: Call, function: Function) -> Value:
     run.running.append(key)
     run.foreign_depth += is_foreign
     run.spent.setdefault(key, 0)
+    outside, run.forks_outside = run.forks_outside, len(run.forks)
     exit_ = Exit.RETURN
     if not isinstance(node.body, cst.BaseSuite):
         run.steps += 1
         activation.returned.append((expressions.evaluate(run, node.body), Event(run, node.body)))
     else:
         exit_ = statements.block(run, node.body.body)
+        paths.end_scope(run, run.forks_outside, exit_, Exit.RETURN, inner)
+    run.forks_outside, run.credit = outside, credit
     run.foreign_depth -= is_foreign
     run.running.pop()
-    run.spent[key] += run.steps - steps
+    budgets.charge(run, function, run.steps - steps)
     run.context, activation.end = outer, run.time
     activation.result = _result(run, activation, frame, exit_)
     return activation.result
@@ -121,7 +108,9 @@ def _result(run: Run, activation: Activation, frame: Frame, exit_: Exit) -> Valu
     if frame.scope.yields:
         return containers.of(run, call.node, "iterable", join(run, activation.yielded) if activation.yielded else None)
     if activation.returned:
-        value = join(run, [value for value, _ in activation.returned])
+        outer = len(call.context.guards)
+        taken = [site.context.guards[outer:] for _, site in activation.returned]
+        value = join(run, [value for value, _ in activation.returned], paths=taken)
         value.is_literal = False
         return value
     if exit_ is Exit.RAISE or (activation.function.owner and _is_empty(activation.function)):

@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING
 import libcst as cst
 
 from mllint.domain.events import Read, Use, Write
+from mllint.domain.facts import FILLED
 from mllint.domain.ops import Op
 from mllint.domain.values import Class, Container, External, Instance, Shape, Value
-from mllint.interpreter import attributes, containers, dispatch
+from mllint.interpreter import attributes, containers, dispatch, escaping
 from mllint.interpreter.joins import join
 
 if TYPE_CHECKING:
@@ -87,6 +88,7 @@ def write(run: Run, owner: Value, index: Value, value: Value, node: cst.CSTNode)
     event = Write(run, node, owner, index.constant if index.is_constant else None, value)
     event.kind = "item"
     run.record.writes.append(event)
+    escaping.note_store(run, event)
     if type(owner) is Container:
         event.previous = (owner.entries or {}).get(event.key)
         containers.put(run, owner, index, value)
@@ -94,9 +96,10 @@ def write(run: Run, owner: Value, index: Value, value: Value, node: cst.CSTNode)
         run.libraries.write_column(run, owner, index, value)
     elif owner.is_array:
         # Data flows in, but the array keeps its own dtype.
-        owner.is_filled = True
+        run.set_fact(owner, FILLED, True, event)
         owner.inputs = (*owner.inputs, value) if len(owner.inputs) < 16 else owner.inputs
     elif type(owner) is Instance and owner.cls is None and owner.element is not None:
+        run.will_change(owner)
         owner.element = join(run, [owner.element, value])
     elif index.is_constant:
         if owner.entries is None:

@@ -5,16 +5,19 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from mllint.domain.context import Path
 from mllint.domain.ops import Op
+from mllint.domain.store import Contents
 from mllint.domain.values import Container, External, Instance, Value
 
 if TYPE_CHECKING:
     from mllint.interpreter.run import Run
 
 _MOST_OPTIONS = 8
+_LONGEST_PATH = 8
 
 
-def join(run: Run, values: Sequence[Value], depth: int = 0) -> Value:
+def join(run: Run, values: Sequence[Value], depth: int = 0, paths: Sequence[Path] = ()) -> Value:
     """None is left out: code that goes on to use the value is on a path where it has one."""
     first = values[0]
     if len(values) == 1:
@@ -27,10 +30,12 @@ def join(run: Run, values: Sequence[Value], depth: int = 0) -> Value:
         return only
     first = present[0]
     if depth < 3 and all(type(option) is Container for option in present):
-        return _join_containers(run, present, depth)  # type: ignore[arg-type]
+        return _join_containers(run, present, depth, _paths_of(present, values, paths))  # type: ignore[arg-type]
     joined = Value(run, first.node, Op.JOIN if len(present) <= _MOST_OPTIONS else Op.MANY, tuple(present))
     # The join is no newer than its options: a loop's branch does not make a new object.
     joined.context = first.context
+    if joined.op is Op.JOIN:
+        joined.paths = _paths_of(present, values, paths)
     if any(type(option) is External for option in present):
         return joined
     for fact in ("library", "role", "dtype", "shape", "weak", "constant"):
@@ -48,6 +53,39 @@ def join(run: Run, values: Sequence[Value], depth: int = 0) -> Value:
     return joined
 
 
+def _paths_of(options: list[Value], values: Sequence[Value], paths: Sequence[Path]) -> tuple[Path, ...]:
+    """For each option, the branches that all ways to it take."""
+    if not paths and not any(value.paths for value in values):
+        return ()
+    found: dict[Value, Path] = {}
+    for value, outer in zip(values, paths or [()] * len(values), strict=True):
+        for option, inner in value.alternatives():
+            path = (*inner, *outer)[-_LONGEST_PATH:]
+            found[option] = tuple(guard for guard in found[option] if guard in path) if option in found else path
+    return tuple(found[option] for option in options)
+
+
+def join_contents(run: Run, holder: Value, states: list[Contents]) -> Contents:
+    """What a list or a sequential model holds after paths that added different things."""
+    keys = next((state.keys for state in states if state.keys is not None), None)
+    chains = [state.layers for state in states if state.layers is not None]
+    layers = _join_layers(run, holder, chains) if len(chains) == len(states) else None
+    rows = [state.items for state in states if state.items is not None]
+    if len(rows) == len(states) and len({len(row) for row in rows}) == 1:
+        return Contents([join(run, column) for column in zip(*rows, strict=True)], None, keys, layers)
+    held = [*(item for row in rows for item in row), *(state.element for state in states if state.element)]
+    return Contents(None, join(run, held) if held else None, keys, layers)
+
+
+def _join_layers(run: Run, model: Value, chains: list[list[Value]]) -> list[Value]:
+    if len({len(chain) for chain in chains}) == 1:
+        return [join(run, column) for column in zip(*chains, strict=True)]
+    shortest = min(chains, key=len)
+    shared = next((i for i, layer in enumerate(shortest) if any(c[i] is not layer for c in chains)), len(shortest))
+    others = tuple(layer for chain in chains for layer in chain[shared:])
+    return [*shortest[:shared], Value(run, model.node, Op.SOME_LAYERS, others)]
+
+
 def _widened_option(narrow: Value, wide: Value) -> Value | None:
     """An optional step, such as an augmentation, that turns float32 into float64 by accident."""
     is_arithmetic = wide.op in (Op.ADD, Op.SUBTRACT, Op.MULTIPLY, Op.DIVIDE, Op.DOT, Op.MATMUL)
@@ -58,7 +96,7 @@ def _widened_option(narrow: Value, wide: Value) -> Value | None:
     )
 
 
-def _join_containers(run: Run, containers: list[Container], depth: int) -> Value:
+def _join_containers(run: Run, containers: list[Container], depth: int, paths: Sequence[Path]) -> Value:
     first = containers[0]
     joined = Container(run, first.node, Op.MERGE, tuple(containers))
     joined.context = first.context
@@ -66,7 +104,7 @@ def _join_containers(run: Run, containers: list[Container], depth: int) -> Value
     rows = [container.items for container in containers if container.items is not None]
     if len(rows) == len(containers) and len({len(row) for row in rows}) == 1:
         joined.fields = first.fields
-        joined.items = [join(run, column, depth + 1) for column in zip(*rows, strict=True)]
+        joined.items = [join(run, column, depth + 1, paths) for column in zip(*rows, strict=True)]
     elif joined.kind == "dict":
         tables = [container.entries or {} for container in containers]
         keys = dict.fromkeys(key for table in tables for key in table)

@@ -10,7 +10,7 @@ import libcst as cst
 from mllint.domain.context import Frame, Guard, Loop
 from mllint.domain.ops import Op
 from mllint.domain.values import Container, Value
-from mllint.interpreter import branches, containers, expressions, statements
+from mllint.interpreter import branches, containers, expressions, paths, statements
 from mllint.interpreter.branches import Exit
 from mllint.interpreter.joins import join
 
@@ -67,8 +67,12 @@ def _forget_constants(run: Run, loop: Loop) -> None:
 
 
 def _body(run: Run, node: cst.For | cst.While, loop: Loop) -> Exit:
-    if statements.block(run, node.body.body) > Exit.CONTINUE and not loop.continued:
+    depth = len(run.forks)
+    exit_ = statements.block(run, node.body.body)
+    if exit_ > Exit.CONTINUE and not loop.continued:
         loop.repeats = False
+    # The code after a loop is reached also when its body never is.
+    paths.end_scope(run, depth, min(exit_, Exit.BREAK), Exit.BREAK, loop.context)
     leave(run, loop)
     if node.orelse is not None:
         otherwise = node.orelse.body.body

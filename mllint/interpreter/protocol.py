@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     import libcst as cst
 
     from mllint.domain.context import Context
-    from mllint.domain.events import Call
+    from mllint.domain.events import Call, Write
     from mllint.domain.rows import Row
     from mllint.domain.values import Value
     from mllint.interpreter.run import Run
@@ -49,7 +49,7 @@ class Libraries(Protocol):
 
     def describe_attribute(self, run: Run, value: Value, owner: Value, name: str) -> None: ...
 
-    def note_attribute_write(self, run: Run, owner: Value, name: str, value: Value) -> None: ...
+    def note_attribute_write(self, run: Run, write: Write, owner: Value) -> None: ...
 
     def describe_item(self, run: Run, item: Value, owner: Value, index: Value) -> None: ...
 

@@ -25,6 +25,7 @@ from mllint.interpreter import (
     loops,
     modules,
     names,
+    paths,
 )
 from mllint.interpreter.branches import Exit
 from mllint.source import syntax
@@ -125,6 +126,7 @@ def _arm(run: Run, node: cst.BaseSuite | cst.If | cst.Else | None) -> Exit:
 
 
 def _try(run: Run, node: cst.Try | cst.TryStar) -> Exit:
+    depth = len(run.forks)
     exit_ = block(run, node.body.body)
 
     def succeed() -> Exit:
@@ -141,6 +143,8 @@ def _try(run: Run, node: cst.Try | cst.TryStar) -> Exit:
     outer = run.context
     outcome = branches.alternatives(run, [(Guard(subject, i, tests[i]), arm) for i, arm in enumerate(arms)])
     run.context = outer
+    if node.finalbody is not None:
+        paths.end_scope(run, depth, outcome, Exit.RETURN, outer)  # every path runs it
     return (node.finalbody and block(run, node.finalbody.body.body)) or outcome
 
 

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 import libcst as cst
 
 from mllint.domain.context import Context
-from mllint.domain.events import Call
+from mllint.domain.events import Call, Write
+from mllint.domain.facts import ROLE
 from mllint.domain.kinds import Role
 from mllint.domain.ops import Op
 from mllint.domain.rows import Trait
@@ -102,11 +103,12 @@ class Behaviour:
             hook(run, value, owner, name)
         fields.describe(run, value, owner, name)
 
-    def note_attribute_write(self, run: Run, owner: Value, name: str, value: Value) -> None:
+    def note_attribute_write(self, run: Run, write: Write, owner: Value) -> None:
+        name, value = write.key, write.value
         if hook := hooks.handles_attribute_writes_to.get(owner.name):
             hook(run, owner, name, value)
         if name == "requires_grad" and owner.is_array and value.constant is True:
-            owner.role = Role.PARAMETER
+            run.set_fact(owner, ROLE, Role.PARAMETER, write)
 
     def describe_item(self, run: Run, item: Value, owner: Value, index: Value) -> None:
         if hook := hooks.handles_items_of.get(owner.library or ""):

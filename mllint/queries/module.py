@@ -30,7 +30,7 @@ class Module:
         self.tree, self.cell_ends, self.catalogue = tree, cell_ends, catalogue
         run = Run(tree, imports, Behaviour(catalogue))
         entries.analyse(run)
-        self.record = run.record
+        self.record, self.escapes = run.record, run.record.escapes
         self.libraries = frozenset(name.partition(".")[0] for name in {value.name for value in run.externals.values()})
         """The top-level packages whose names the code uses."""
         self._lookups: dict[tuple[int, tuple[str, ...]], list[Any]] = {}

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from mllint.domain.events import Call
+from mllint.domain.facts import DTYPE
 from mllint.domain.kinds import Role
 from mllint.domain.values import Value
 from mllint.interpreter import attributes, containers, dispatch, loops
@@ -29,7 +30,7 @@ def _fit(run: Run, call: Call, trainer: Value) -> Value | None:
         return None
     if trainer.call is not None and "precision" in trainer.call.kwargs:
         for part in models.submodules(model):
-            part.dtype = None
+            run.set_fact(part, DTYPE, None, call)
     source = call.argument(1, "train_dataloaders", "datamodule") or model
     if any(attributes.method(run, o, hook, call.node) for o in (source, model) for hook in _BATCH_TRANSFER_HOOKS):
         return None

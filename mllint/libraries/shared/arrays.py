@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from mllint.domain import operations
 from mllint.domain.events import Call
+from mllint.domain.facts import FILLED, ROLE, SHAPE
 from mllint.domain.kinds import Role
 from mllint.domain.operations import Effect
 from mllint.domain.ops import OPS, Op
@@ -90,12 +91,14 @@ def _to_python(run: Run, call: Call, receiver: Value) -> Value:
 
 def _in_place(run: Run, call: Call, receiver: Value) -> Value:
     if call.method == "requires_grad_":
-        receiver.role = Role.PARAMETER if call.constant(0, "requires_grad", True) is True else None
+        is_on = call.constant(0, "requires_grad", True) is True
+        run.set_fact(receiver, ROLE, Role.PARAMETER if is_on else None, call)
         return receiver
     containers.note_mutation(run, call.node, receiver, call.args[0] if call.args else receiver).call = call
-    receiver.is_filled = True
+    for written in (receiver, *(receiver.inputs[:1] if receiver.op in (Op.DATA, Op.DETACH) else ())):
+        run.set_fact(written, FILLED, True, call)
     if call.method in ("squeeze_", "unsqueeze_", "resize_", "t_"):
-        receiver.shape = None
+        run.set_fact(receiver, SHAPE, None, call)
     if len(receiver.inputs) < 16 and receiver.op is not Op.JOIN:
         receiver.inputs = (*receiver.inputs, *call.args)
     return receiver

@@ -8,6 +8,7 @@ import libcst as cst
 
 from mllint.domain import operations
 from mllint.domain.events import Call
+from mllint.domain.facts import FactKind
 from mllint.domain.kinds import Role
 from mllint.domain.ops import Op
 from mllint.domain.values import External, Value
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from mllint.interpreter.run import Run
 
 
+DEFAULT_DTYPE: FactKind[str] = FactKind("default dtype", derive=lambda world: "float32")
 _DEVICE_WORDS = ("device", "gpu", "rank", "cuda")
 
 
@@ -74,14 +76,13 @@ def available(run: Run, library: str | None, dtype: str | None) -> str | None:
 
 
 def default_dtype(run: Run) -> str | None:
-    dtype: str | None = run.library_state.get("default dtype", "float32")
-    return dtype
+    return run.world.fact(DEFAULT_DTYPE).content
 
 
 def set_default(run: Run, call: Call) -> None:
     # float64 is then asked for, so none of it is a mistake; unknown says that.
-    is_float32 = bool(call.args) and named_by(call.args[0]) == "float32" and not run.context.guards
-    run.library_state["default dtype"] = "float32" if is_float32 else None
+    is_float32 = bool(call.args) and named_by(call.args[0]) == "float32"
+    run.set_fact(run.world, DEFAULT_DTYPE, "float32" if is_float32 else None, call)
 
 
 def has_x64(run: Run) -> bool:

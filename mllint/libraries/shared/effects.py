@@ -6,6 +6,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from mllint.domain import operations
+from mllint.domain.escapes import Reason
 from mllint.domain.events import Call
 from mllint.domain.ops import Op
 from mllint.domain.rows import Argument, Trait
@@ -31,7 +32,7 @@ def apply(run: Run, call: Call) -> Value | None:
     if (function := call.passed(row.calls)) is not None:
         _call_back(run, call, function)
     if call.has(Trait.KEEPS_ARGUMENTS):
-        dispatch.opaque(run, call)
+        dispatch.opaque(run, call, Reason.UNKNOWN_LIBRARY)
     if row.transform is not None:
         return transforms.build(run, call)
     if row.is_class and row.array is None:

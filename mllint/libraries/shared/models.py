@@ -155,8 +155,8 @@ def call_method(run: Run, call: Call, model: Value) -> Value | None:
 
 
 def extend(run: Run, call: Call, model: Instance, layer: Value) -> Value:
+    run.will_change(model)
     model.element = join(run, [layer, *([model.element] if model.element else [])])
     if model.layers is not None:
-        is_certain = run.context.guards == model.context.guards
-        model.layers = [*model.layers, layer if is_certain else Value(run, call.node, Op.SOME_LAYERS, (layer,))]
+        model.layers = [*model.layers, layer]
     return model

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from mllint.domain.events import Call
+from mllint.domain.facts import DTYPE
 from mllint.domain.kinds import Role, words
 from mllint.domain.ops import Op
 from mllint.domain.rows import Trait
@@ -40,7 +41,7 @@ def _method(run: Run, call: Call, model: Value) -> Value | None:
             for part in models.submodules(model):
                 buffers = (member for member in (part.members or {}).values() if member.is_array)
                 for converted in (part, *(buffer for buffer in buffers if buffer.dtype in ("float32", "float64"))):
-                    converted.dtype = dtype if dtype == "float32" and not run.context.guards else None
+                    run.set_fact(converted, DTYPE, dtype if dtype == "float32" else None, call)
         return model
     if method in ("register_buffer", "register_parameter", "add_module", "register_module") and len(call.args) > 1:
         if type(model) is Instance and model.layers is not None and method.endswith("module"):
@@ -58,7 +59,7 @@ def _method(run: Run, call: Call, model: Value) -> Value | None:
             return models.extend(run, call, model, Value(run, call.node, Op.SOME_LAYERS, (added,)))
     if method == "register_forward_pre_hook":  # it may cast the input
         for part in models.submodules(model):
-            part.dtype = None
+            run.set_fact(part, DTYPE, None, call)
     if method in ("log", "log_dict", "save_hyperparameters", "load_state_dict", "zero_grad"):
         return dispatch.result_of(run, call)
     return None
