@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
 from mllint.domain.context import Activation, Loop, Site
@@ -15,6 +15,7 @@ from mllint.frameworks import operations
 from mllint.queries.module import Module, remembered
 
 AnySite = TypeVar("AnySite", bound=Site)
+Root = TypeVar("Root")
 _FARTHEST = 3000
 
 
@@ -36,6 +37,46 @@ def sources(value: Value, stop: Callable[[Value], bool] | None = None) -> Iterat
                 if part not in seen:
                     seen.add(part)
                     pending.append(part)
+
+
+def reaching(roots: Iterable[tuple[Value, Root]], stop: Callable[[Value], bool] | None = None) -> dict[Value, Root]:
+    """The `sources` of many values in one pass, each with the label of the first value that it goes into."""
+    found: dict[Value, Root] = {}
+    for root, label in roots:
+        pending = [root]
+        while pending:
+            value = pending.pop()
+            if value not in found:
+                found[value] = label
+                if type(value) in (Value, Container) and not is_metadata(value) and not (stop and stop(value)):
+                    pending += value.parts()
+    return found
+
+
+@remembered
+def _users(module: Module) -> dict[Value, list[Value]]:
+    record = module.record
+    ends = [value for call in record.calls for value in (call.result, *call.values, *call.spread)]
+    ends += [write.value for write in record.writes]
+    ends += [value for activation in record.activations for value, _ in activation.returned]
+    index = defaultdict(list)
+    for value in reaching((end, None) for end in ends):
+        if type(value) in (Value, Container) and not is_metadata(value):
+            for part in value.parts():
+                index[part].append(value)
+    return index
+
+
+def derived(module: Module, value: Value, through: Callable[[Value], bool] | None = None) -> Iterator[Value]:
+    """The reverse of `sources`: `value` and all that its data goes into, by way of what `through` accepts."""
+    pending, seen, users = [value], {value}, _users(module)
+    while pending and len(seen) < _FARTHEST:
+        value = pending.pop()
+        yield value
+        for user in users.get(value, ()):
+            if user not in seen and (through is None or through(user)):
+                seen.add(user)
+                pending.append(user)
 
 
 def depends_on(value: Value, source: Value) -> bool:
@@ -102,6 +143,16 @@ def before(sites: Sequence[AnySite], time: int) -> Sequence[AnySite]:
     return sites[: bisect_left(sites, time, key=_time)]
 
 
+def back_from(sites: Sequence[AnySite], time: int) -> Iterator[AnySite]:
+    """Of sites in time order, those before `time`, latest first."""
+    return (sites[index] for index in reversed(range(bisect_left(sites, time, key=_time))))
+
+
+def on_from(sites: Sequence[AnySite], time: int) -> Iterator[AnySite]:
+    """Of sites in time order, those after `time`."""
+    return (sites[index] for index in range(bisect_right(sites, time, key=_time), len(sites)))
+
+
 def _time(site: Site) -> int:
     return site.time
 
@@ -147,6 +198,20 @@ def _receivers(module: Module) -> dict[Value, list[Call]]:
 def passed_to(module: Module, value: Value) -> list[Call]:
     """The calls that get `value` as an argument, alone or in a container."""
     return _receivers(module).get(value, [])
+
+
+@remembered
+def _calls_by_receiver(module: Module) -> dict[tuple[Value, str], list[Call]]:
+    index = defaultdict(list)
+    for call in module.record.calls:
+        if call.receiver is not None:
+            index[call.receiver, call.method].append(call)
+    return dict(index.items())
+
+
+def calls_on(module: Module, receiver: Value, method: str) -> list[Call]:
+    """The calls of one method of this very value."""
+    return _calls_by_receiver(module).get((receiver, method), [])
 
 
 @remembered

@@ -10,7 +10,7 @@ from mllint.domain.kinds import Role
 from mllint.domain.ops import Op
 from mllint.domain.values import Container, Value
 from mllint.frameworks import operations, torch
-from mllint.queries import flow, purpose
+from mllint.queries import flow, liveness, purpose
 from mllint.queries.module import Module, remembered
 
 
@@ -68,19 +68,26 @@ def named_objectives(module: Module) -> list[Objective]:
     """The results of functions that are plainly losses, where no caller in the file shows what becomes of them."""
     found = []
     for activation in module.record.activations:
-        function, value = activation.function, main_output(activation.result)
-        if value is None or not purpose.is_loss(function) or function.no_grad or activation.call.context.no_grad:
+        function = activation.function
+        if not purpose.is_loss(function) or function.no_grad or activation.call.context.no_grad:
             continue
         outermost = [activation, *activation.call.stack()][-1]
-        if outermost.is_entry and (outermost is activation or _passes_on(outermost, value)):
-            found.append(Objective(value, activation.call, activation))
+        for value in _main_outputs(activation):
+            if outermost.is_entry and (outermost is activation or _passes_on(outermost, value)):
+                found.append(Objective(value, activation.call, activation))
     return found
 
 
+def _main_outputs(activation: Activation) -> list[Value]:
+    """One `return` may give the bare loss, and another a tuple that starts with it."""
+    result = activation.result
+    is_mixed = result is not None and any(type(option) is Container for option in result.options)
+    return [value for option in (result.options if result and is_mixed else [result]) if (value := main_output(option))]
+
+
 def _passes_on(caller: Activation, value: Value) -> bool:
-    result = main_output(caller.result)
     is_training = purpose.is_loss(caller.function) or purpose.is_step(caller.function)
-    return is_training and result is not None and flow.depends_on(result, value)
+    return is_training and any(flow.depends_on(result, value) for result in _main_outputs(caller))
 
 
 def _ends_flow(value: Value) -> bool:
@@ -102,10 +109,29 @@ def ingredients(module: Module, loss: Value) -> set[Value]:
 
 
 @remembered
-def _differentiated(module: Module) -> set[Value]:
-    return {value for objective in objectives(module) for value in ingredients(module, objective.value)}
+def _differentiated(module: Module) -> dict[Value, Objective]:
+    return flow.reaching(((objective.value, objective) for objective in objectives(module)), _ends_flow)
 
 
 def reaches_loss(module: Module, value: Value) -> bool:
     """Whether `value` goes into something that is visibly differentiated."""
     return value in _differentiated(module)
+
+
+@remembered
+def _with_gradient(module: Module) -> dict[Value, Objective]:
+    asked = [*module.method_calls("minimize", "add_loss"), *module.calls_to("torch.autograd.grad")]
+    found = [*objectives(module), *(Objective(call.args[0], call) for call in asked if call.args)]
+    found += named_objectives(module)
+    found += [
+        Objective(write.value, write)
+        for write in module.record.writes
+        if type(write.key) is str and purpose.says_loss(write.key) and not write.context.no_grad
+        if not any(purpose.is_evaluation(activation.function) for activation in write.stack())
+    ]
+    return flow.reaching(((o.value, o) for o in found), lambda value: _ends_flow(value) or liveness.blocks(value))
+
+
+def flows_back_to(module: Module, value: Value) -> Objective | None:
+    """A visible loss, or a plain one by its name, whose gradient passes through `value`."""
+    return None if value.context.no_grad else _with_gradient(module).get(value)

@@ -10,7 +10,7 @@ from mllint.domain.ops import Op
 from mllint.domain.values import Container, External, Instance, Value
 from mllint.frameworks import operations
 from mllint.frameworks.operations import Effect
-from mllint.queries import flow
+from mllint.queries import flow, purpose
 from mllint.queries.module import Module, remembered
 
 
@@ -77,13 +77,20 @@ def is_live(module: Module, value: Value) -> bool:
     return status(module, value).flow is Flow.LIVE
 
 
+def blocks(value: Value) -> bool:
+    """Whether no gradient passes from `value` to what it is made from."""
+    has_none = value.op in _WITHOUT_GRADIENT or operations.EFFECTS.get(value.op) in (Effect.INDICES, Effect.TRUTH)
+    return has_none or _is_cut(value) or (value.context.no_grad and value.op not in _LOOKUPS)
+
+
 def _is_cut(value: Value) -> bool:
     if value.op in _DETACHING:
         return True
     if value.library != "torch" or not value.inputs:
         return False
-    copies_list = value.op is Op.AS_TENSOR and type(value.inputs[0]) is Container
-    return copies_list or value.op is Op.TENSOR or value.op.endswith("Tensor")
+    if value.op is Op.AS_TENSOR or value.op.endswith("Tensor"):  # given a tensor, these give an alias of it
+        return type(value.inputs[0]) is Container
+    return value.op is Op.TENSOR
 
 
 def _own_status(value: Value) -> Status | None:
@@ -146,23 +153,28 @@ def _is_host_function(value: Value, cut: Value | None) -> bool:
 
 
 def _after_cut(value: Value, source: Status, earlier_cut: Value | None) -> Status:
-    if source.flow is Flow.LIVE or (source.flow is Flow.UNKNOWN and is_total(value.inputs[0])):
+    if source.flow is Flow.LIVE or (source.flow is Flow.UNKNOWN and is_total(value.inputs[0], by_name=True)):
         return Status(Flow.CUT, value)
     if source.flow is Flow.UNKNOWN:
         return Status(Flow.CUT, earlier_cut) if earlier_cut else _CONSTANT
     return source
 
 
-def is_total(value: Value, depth: int = 0) -> bool:
-    """Whether `value` has the form of a loss term: something summed up to one number."""
+def is_total(value: Value, depth: int = 0, *, by_name: bool = False) -> bool:
+    """Whether `value` has the form of a loss term: something summed up to one number.
+
+    `by_name` also counts the result of an unseen function that is named as a loss, which may be a plain number.
+    """
     if type(value) is Container:
-        return depth < 3 and any(is_total(item, depth + 1) for item in value.contents())
+        return depth < 3 and any(is_total(item, depth + 1, by_name=by_name) for item in value.contents())
     while value.op in _AROUND_A_TOTAL:
         if value.inputs and type(value.inputs[0]) is Container:
-            return is_total(value.inputs[0], depth + 1)
+            return is_total(value.inputs[0], depth + 1, by_name=by_name)
         computed = [part for part in value.inputs if part.inputs and part.op not in (Op.ATTRIBUTE, Op.CARRIED, Op.SIZE)]
         if not computed:
             return False
         value = computed[-1]
-    is_host_score = value.op is Op.CALL and any(part.op is Op.NUMPY for part in value.inputs)
-    return is_host_score or value.op is Op.LOSS or operations.EFFECTS.get(value.op) is Effect.REDUCE
+    if value.op is Op.CALL:
+        is_named = by_name and value.call is not None and purpose.says_loss(value.call.method or value.call.title)
+        return is_named or any(part.op is Op.NUMPY for part in value.inputs)
+    return value.op is Op.LOSS or operations.EFFECTS.get(value.op) is Effect.REDUCE

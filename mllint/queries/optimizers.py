@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
+
 from mllint.domain.events import Call
 from mllint.domain.kinds import Role
 from mllint.domain.ops import Op
@@ -9,7 +11,7 @@ from mllint.domain.values import Container, Instance, Value
 from mllint.frameworks import catalogue, jax
 from mllint.libraries.shared.models import submodules
 from mllint.queries import flow
-from mllint.queries.module import Module
+from mllint.queries.module import Module, remembered
 
 
 def _is_source(value: Value) -> bool:
@@ -61,6 +63,17 @@ def is_stateful(optimizer: Value) -> bool:
     return True
 
 
+@remembered
+def _updates(module: Module) -> dict[object, list[Call]]:
+    index = defaultdict(list)
+    for call in module.method_calls("step", "update", "apply_gradients", "apply", "minimize", "__call__"):
+        given = [*([call.receiver] if call.receiver else []), *(call.args if call.method == "step" else [])]
+        for identity in {option.identity for value in given for option in value.options}:
+            index[identity].append(call)
+    return index
+
+
 def updates_of(module: Module, optimizer: Value) -> list[Call]:
-    calls = module.method_calls("step", "update", "apply_gradients", "apply", "minimize", "__call__")
-    return [c for c in calls if optimizer.may_be(c.receiver) or (c.method == "step" and optimizer in c.args)]
+    """The calls that apply this optimizer, in order."""
+    found = [_updates(module).get(option.identity, []) for option in optimizer.options]
+    return found[0] if len(found) == 1 else sorted({c for calls in found for c in calls}, key=lambda call: call.time)

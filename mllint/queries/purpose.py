@@ -43,7 +43,8 @@ def _class_name(function: Function) -> str:
     return function.owner.node.name.value if function.owner else ""
 
 
-def _says_loss(name: str) -> bool:
+@lru_cache(maxsize=4096)
+def says_loss(name: str) -> bool:
     is_loss = _mentions(name, _LOSS) or any(word.startswith(_LOSS_STEMS) for word in words_of(name))
     return is_loss and not _mentions(name, _REPORTING)
 
@@ -52,8 +53,8 @@ def is_loss(function: Function) -> bool:
     """Plainly a loss, penalty or regulariser."""
     if function.name in ("forward", "__call__", "call") and function.owner is not None:
         bases = [base.name.rpartition(".")[2] for base in function.owner.library_bases]
-        return function.owner.instance_role is Role.LOSS or any(map(_says_loss, [_class_name(function), *bases]))
-    return function.name in torch.LIGHTNING_TRAINING_HOOKS or (_says_loss(function.name) and not is_set_up(function))
+        return function.owner.instance_role is Role.LOSS or any(map(says_loss, [_class_name(function), *bases]))
+    return function.name in torch.LIGHTNING_TRAINING_HOOKS or (says_loss(function.name) and not is_set_up(function))
 
 
 def is_metric(function: Function) -> bool:

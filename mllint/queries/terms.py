@@ -42,7 +42,9 @@ def _summands(module: Module, term: Term) -> list[Term]:
     if value.op in (Op.ADD, Op.SUBTRACT) and len(value.inputs) == 2:
         return [Term(value.inputs[0], unsure), Term(value.inputs[1], unsure, value.op is Op.SUBTRACT)]
     if value.op is Op.JOIN:
-        return [Term(option, unsure, is_alternative=True) for option in value.inputs]
+        # A term that starts as 0 and is set under an `if` is optional: nothing else stands in for it.
+        has_rival = term.is_alternative or sum(not option.is_constant for option in value.inputs) > 1
+        return [Term(option, unsure, is_alternative=has_rival) for option in value.inputs]
     if value.op in _TRANSPARENT:
         return [Term(part, unsure, is_alternative=term.is_alternative) for part in value.inputs[:1]]
     if value.op in (Op.MULTIPLY, Op.DIVIDE) and len(value.inputs) == 2:
