@@ -11,21 +11,34 @@ from mllint.domain.values import Value
 # Where the names of each released namespace are now. The first module that has a name gives it, so a module here in
 # `compat`, which adapts a function whose form has changed, goes first.
 _HOMES = {
-    "accumulation": ("mllint_rules.allocation.graph_accumulation",),
+    "accumulation": (
+        "mllint.compat.training",
+        "mllint_rules.allocation.graph_accumulation",
+    ),
     "broadcasts": ("mllint_rules.numerics.loss_broadcast",),
     "caches": ("mllint_rules.transforms._caches",),
     "clipping": ("mllint_rules.loop.step_order",),
     "closures": ("mllint_rules.parameters.closed_over_params",),
     "collection": ("mllint_rules.parameters.params_in_loss",),
-    "discards": ("mllint_rules.loop.discarded_result",),
+    "discards": (
+        "mllint.compat.training",
+        "mllint_rules.loop.discarded_result",
+    ),
     "gradients": ("mllint.queries.gradients",),
     "guards": ("mllint_rules.purity.recompiling_global",),
-    "iterators": ("mllint_rules.parameters.exhausted_params",),
+    "iterators": (
+        "mllint.compat.training",
+        "mllint_rules.parameters.exhausted_params",
+    ),
     "keras_loops": ("mllint_rules.transforms.predict_in_loop", "mllint_rules.loop.ignored_regularizer"),
     "keys": ("mllint_rules.purity.key_reuse",),
-    "modes": ("mllint_rules.loop.eval_mode",),
+    "modes": (
+        "mllint.compat.training",
+        "mllint_rules.loop.eval_mode",
+    ),
     "optimizers": ("mllint.queries.optimizers", "mllint_rules.transforms.update_outside_jit"),
     "outputs": (
+        "mllint.compat.training",
         "mllint.queries.outputs",
         "mllint_rules.numerics.double_activation",
         "mllint_rules.numerics.unstable_log_softmax",
@@ -40,17 +53,29 @@ _HOMES = {
     "purity": ("mllint.queries.purity", "mllint_rules.purity.impure_trace"),
     "purpose": ("mllint.queries.purpose",),
     "rebuilding": ("mllint_rules.transforms._rebuilding", "mllint_rules.transforms.raw_vmap_on_module"),
-    "registration": ("mllint_rules.allocation.unregistered_module", "mllint_rules.allocation.unregistered_parameter"),
+    "registration": (
+        "mllint.compat.training",
+        "mllint_rules.allocation.unregistered_module",
+        "mllint_rules.allocation.unregistered_parameter",
+    ),
     "restarts": ("mllint_rules.loop.optimizer_in_loop",),
     "shared_state": (
         "mllint_rules.purity._shared_state",
         "mllint_rules.purity.non_const_global",
         "mllint_rules.purity.unmarked_constant",
     ),
-    "snapshots": ("mllint_rules.allocation.aliased_best_state",),
+    "snapshots": (
+        "mllint.compat.training",
+        "mllint_rules.allocation.aliased_best_state",
+    ),
     "staleness": ("mllint_rules.purity._staleness",),
     "statics": ("mllint.queries.statics", "mllint_rules.transforms.varying_static_arg"),
-    "steps": ("mllint.queries.steps", "mllint_rules.loop.missing_zero_grad", "mllint_rules.loop.step_order"),
+    "steps": (
+        "mllint.compat.training",
+        "mllint.queries.steps",
+        "mllint_rules.loop.missing_zero_grad",
+        "mllint_rules.loop.step_order",
+    ),
     "terms": ("mllint.queries.terms", "mllint_rules.parameters.detached_loss"),
     "tracers": ("mllint_rules.purity.tracer_concretization", "mllint_rules.numerics.nan_gradient"),
     "weak_types": ("mllint_rules.transforms.weak_typed_state",),

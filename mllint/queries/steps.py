@@ -9,9 +9,9 @@ from mllint.domain.context import Activation, Loop, Site
 from mllint.domain.events import Call
 from mllint.domain.kinds import Role
 from mllint.domain.ops import Op
-from mllint.domain.values import Value
+from mllint.domain.values import Transformed, Value
 from mllint.frameworks import torch
-from mllint.interpreter.calls.models import submodules
+from mllint.libraries.shared.models import submodules
 from mllint.queries import flow, gradients, optimizers
 from mllint.queries.module import Module, remembered
 
@@ -96,18 +96,22 @@ def _trained_models(module: Module, step: Step) -> list[Value]:
 
 
 @remembered
-def _steps_by_model(module: Module) -> dict[object, list[Call]]:
-    index = defaultdict(list)
+def _steps_by_model(module: Module) -> tuple[dict[object, list[Call]], dict[object, list[Call]]]:
+    """By the identity of what each step was given, and by that of each layer inside."""
+    given, inside = defaultdict(list), defaultdict(list)
     for step in optimizer_steps(module):
-        for identity in {part.identity for model in set(_trained_models(module, step)) for part in _weights_in(model)}:
-            index[identity].append(step.call)
-    return index
+        models = set(_trained_models(module, step))
+        for identity in {alias.identity for model in models for alias in _aliases(model)}:
+            given[identity].append(step.call)
+        for identity in {part.identity for model in models for part in submodules(model)}:
+            inside[identity].append(step.call)
+    return given, inside
 
 
-def _weights_in(model: Value) -> list[Value]:
-    """A wrapper's `module` is the same weights as the wrapper."""
-    parts = [part for option in model.options for part in submodules(option)]
-    return parts + [part.inputs[0] for part in parts if part.key == "module"]
+def _aliases(model: Value) -> list[Value]:
+    """A wrapper's `module` has the same weights as the wrapper."""
+    options = [option.function if type(option) is Transformed else option for option in model.options]
+    return options + [option.inputs[0] for option in options if option.key == "module"]
 
 
 @remembered
@@ -117,9 +121,10 @@ def _steps_of(module: Module) -> dict[Value, list[Call]]:
 
 def of_model(module: Module, model: Value) -> list[Call]:
     """The steps that are seen to change this very model or a part of it, in order."""
-    known, index = _steps_of(module), _steps_by_model(module)
+    known, (given, inside) = _steps_of(module), _steps_by_model(module)
     if model not in known:
-        calls = {call for part in _weights_in(model) for call in index.get(part.identity, ())}
+        calls = {call for alias in _aliases(model) for call in inside.get(alias.identity, ())}
+        calls |= {call for part in (*_aliases(model), *submodules(model)) for call in given.get(part.identity, ())}
         known[model] = sorted(calls, key=lambda call: call.time)
     return known[model]
 

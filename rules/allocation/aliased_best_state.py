@@ -1,10 +1,39 @@
 from collections.abc import Iterator
+from functools import partial
+from typing import NamedTuple
 
-from mllint.api import Call, Container, Finding, Module, Op, Role, Severity, Site, Value, Write, codemods, flow, rule
-from mllint.queries import purpose, steps
+from mllint.api import (
+    Call,
+    Container,
+    Finding,
+    Module,
+    Op,
+    Patch,
+    Premise,
+    Role,
+    Severity,
+    Site,
+    Value,
+    Write,
+    codemods,
+    flow,
+    rule,
+)
+from mllint.queries import optimizers, purpose, steps
+from mllint.queries.module import remembered
 
-_NEARBY = 20
-"""Events: as many as one short statement makes."""
+_VIEWS = (Op.DETACH, Op.DATA, Op.ELEMENT, Op.VIEW, Op.JOIN, Op.MANY, Op.ITEM)
+
+
+class Snapshot(NamedTuple):
+    state: Value
+    stores: list[Write]
+    reads: list[Site]
+    """The calls that take it or its tensors, the sums that use them, and the returns that hand it to unseen callers."""
+
+    @property
+    def model(self) -> Value:
+        return self.state.inputs[0]
 
 
 @rule("MLL307", "aliased-best-state", Severity.ERROR)
@@ -46,108 +75,127 @@ def check(module: Module) -> Iterator[Finding]:
         net.load_state_dict(best_state)
     ```
 
-    Not reported: a state that is saved or loaded at once, or that is taken after training.
+    Not reported: a state that is saved or loaded at once, that is taken after training, or that nothing reads again; a
+    model of which only copies are trained.
 
     Fix: unsafe; wraps it in `copy.deepcopy`.
     """
-    for state, cause in aliased(module):
+    # The state is often taken once before the loop too. That is the same mistake, and the loop shows it better.
+    for snapshot in sorted(snapshots(module), key=lambda snapshot: -len(snapshot.state.loops)):
+        state, store = snapshot.state, snapshot.stores[-1]
+        step, read = _step_and_read(module, snapshot)
+        keeper = _keeper_of_best(snapshot)
+        is_left_to_user = keeper is not None and (step is not None or not _training(module, snapshot))
         yield Finding(
             state,
             f"`{state.label}` shares its tensors with the model, so the kept state changes as training goes on",
-            "keep `copy.deepcopy(model.state_dict())`",
-            fix=codemods.rewrite(state.tree, state.node, "<copy.deepcopy>({0})", title="Copy the state"),
-            related=[(cause, "training goes on here")] if isinstance(cause, Call) else [],
-            cause=cause,
+            f"keep `copy.deepcopy({state.label})`",
+            because=[
+                Premise(
+                    "this changes the model's weights, and the kept ones with them", bool(step or keeper) or None, step
+                ),
+                Premise("the kept state is read after that", bool(read or is_left_to_user) or None),
+            ],
+            harm=(read, "this gets the latest weights, not the kept ones") if read else None,
+            fix=partial(_copy, state),
+            cause=step or keeper,
+            subject=(snapshot.model.identity, store.owner, store.key),
         )
 
 
-def aliased(module: Module) -> Iterator[tuple[Value, Site]]:
-    """Each such state, with the step that changes it, or else the assignment that keeps it."""
+def snapshots(module: Module) -> Iterator[Snapshot]:
+    """The states of models that the code keeps as they are."""
     for state in module.operations(Op.STATE_DICT):
-        copies = [call.result for call in (*flow.passed_to(module, state), *module.method_calls("copy"))]
-        aliases = [state, *(copy for copy in copies if type(copy) is Container and state in copy.inputs)]
-        aliases += _regrouped(module, state)
-        stores = [write for alias in aliases for write in flow.stores(module, alias)]
-        if not stores or _is_other_state(module, state.inputs[0]) or flow.writes_to(module, state):
+        if _is_other_state(module, state.inputs[0]) or flow.writes_to(module, state):
             continue
-        calls = [call for alias in aliases for call in flow.passed_to(module, alias)]
-        keeping = {write.call for write in stores}
-        uses = [call for call in calls if not call.followed and call.result not in aliases and call not in keeping]
-        if cause := _later_step(module, state, stores, uses) or _early_stopping(state, stores, uses):
-            yield state, cause
+        aliases = list(flow.derived(module, state, through=_shares_memory))
+        stores = {write for alias in aliases if type(alias) is Container for write in flow.stores(module, alias)}
+        # An object or dict of unknown make that the state is put in stands for it from then on.
+        aliases += [
+            w.owner for w in stores if w.kind == "item" and isinstance(w.owner, Value) and w.owner not in aliases
+        ]
+        if stores:
+            yield Snapshot(state, sorted(stores, key=lambda write: write.time), _reads(module, state, aliases, stores))
 
 
-def _regrouped(module: Module, state: Value) -> list[Value]:
-    """`{name: tensor.detach() for ...}` makes a new dict of the same memory."""
-    found: list[Value] = []
-    for write in flow.between(module.record.writes, state.time, state.time + _NEARBY):
-        value = write.value
-        if type(value) is Container and value.op is Op.COMPREHENSION and value.kind == "dict" and value.element:
-            parts = list(flow.sources(value.element, stop=lambda part: part.op not in (Op.DETACH, Op.DATA, Op.ELEMENT)))
-            if state in parts and all(part is state or part.op in (Op.DETACH, Op.DATA, Op.ELEMENT) for part in parts):
-                found.append(value)
-    return found
+def _shares_memory(value: Value) -> bool:
+    """`dict(state)` and `{name: tensor.detach() for ...}` make new dicts of the same tensors."""
+    return type(value) is Container or value.op in _VIEWS
+
+
+def _reads(module: Module, state: Value, aliases: list[Value], stores: set[Write]) -> list[Site]:
+    known, keeping = set(aliases), {write.call for write in stores}
+    calls = {call for alias in aliases for call in flow.passed_to(module, alias) if call not in keeping}
+    found: set[Site] = {call for call in calls if not call.followed and call.result not in known}
+    users = flow.derived(
+        module, state, through=lambda value: value in known or value.op in (Op.ADD, Op.SUBTRACT, Op.MULTIPLY)
+    )
+    found.update(value for value in users if value not in known)
+    for function in (activation for activation in state.stack() if activation.is_entry):
+        found.update(site for value, site in function.returned if not known.isdisjoint(flow.held(value)))
+    return sorted(
+        (site for site in found if site.time > state.time or site.context.entry != state.context.entry),
+        key=lambda site: site.time,
+    )
 
 
 def _is_other_state(module: Module, owner: Value) -> bool:
     """Optimizers, schedulers, scalers and loaders have a `state_dict` too."""
     if any(option.role is Role.LOADER for option in owner.options):
         return True
-    return any(call.receiver is owner for call in module.method_calls("step", "update", "get_last_lr"))
+    return any(flow.calls_on(module, owner, method) for method in ("step", "update", "get_last_lr"))
 
 
-def _outlives_iteration(state: Value, write: Write) -> bool:
-    owner = write.owner
-    if not isinstance(owner, Value):
-        return False
-    return owner.activation is not state.activation or owner.context.loops != state.context.loops
-
-
-def _later_step(module: Module, state: Value, stores: list[Write], uses: list[Call]) -> Call | None:
-    is_only_kept = not uses and any(_outlives_iteration(state, write) for write in stores)
-    is_returned = state.activation is not None and flow.is_returned(state, state.activation)
-    training = [step.call for step in steps.optimizer_steps(module)]
-    training += [call for call in flow.opaque_calls(module) if any(v.role is Role.OPTIMIZER for v in call.values)]
-    restores = [call for call in module.method_calls("load_state_dict") if _restores(call, state, uses)]
-    is_template = any(use.name.startswith("torch.distributed.checkpoint.") for use in uses)  # it is filled in place
-    if restores and not is_template:
+def _training(module: Module, snapshot: Snapshot) -> list[Call]:
+    """The steps of this very model, and the unseen code that is handed its optimizer."""
+    model = snapshot.model
+    found = [*steps.of_model(module, model), *_unseen_training(module).get(model.holder.identity, ())]
+    reads = [read for read in snapshot.reads if isinstance(read, Call)]
+    is_restored = any(read.method == "load_state_dict" and model.may_be(read.receiver) for read in reads)
+    is_template = any(read.name.startswith("torch.distributed.checkpoint.") for read in reads)  # it is filled in place
+    if is_restored and not is_template:
         # There would be nothing to restore, had the unseen code that got the model not trained it.
-        training += [call for call in flow.passed_to(module, state.inputs[0]) if call.opaque]
-    returned = [
-        site for value, site in (state.activation.returned if state.activation else ()) if _is_mixed_in(state, value)
-    ]
-    for step in training:
+        found += [call for call in flow.passed_to(module, model) if call.opaque]
+    return found
+
+
+@remembered
+def _unseen_training(module: Module) -> dict[object, list[Call]]:
+    index: dict[object, list[Call]] = {}
+    for call in flow.opaque_calls(module):
+        for optimizer in (value for value in call.values if value.role is Role.OPTIMIZER):
+            for model in optimizers.trained_by(optimizer) or call.values:
+                index.setdefault(model.holder.identity, []).append(call)
+    return index
+
+
+def _step_and_read(module: Module, snapshot: Snapshot) -> tuple[Call | None, Site | None]:
+    """A step that comes after the state is taken, and a read that comes after that."""
+    state, first = snapshot.state, None
+    for step in _training(module, snapshot):
         is_remembered = purpose.in_constructor(state) and state.context.entry != step.context.entry
-        if is_remembered and any(not purpose.in_constructor(restore) for restore in restores):
-            return step
-        is_restored_again = any(loop not in state.context.loops for r in restores for loop in r.shared_loops(step))
-        if state.precedes(step) and (is_restored_again or any(step.precedes(site) for site in returned)):
-            return step
-        for loop in state.shared_loops(step):
-            is_used_later = any(not use.is_within(loop) and state.precedes(use) for use in uses)
-            leaves_with_it = is_returned and state.activation is loop.activation
-            if not state.inputs[0].made_in(loop) and (is_used_later or leaves_with_it or is_only_kept):
-                return step
-        if state.precedes(step) and any(step.precedes(restore) for restore in restores):
-            return step
-    return None
+        rounds = [loop for loop in state.shared_loops(step) if not snapshot.model.made_in(loop)]
+        if not (is_remembered or rounds or state.precedes(step)):
+            continue
+        first = first or step
+        for read in snapshot.reads:
+            is_elsewhere = read.context.entry != state.context.entry and not purpose.in_constructor(read)
+            is_after_loop = any(not read.is_within(loop) and state.precedes(read) for loop in rounds)
+            is_read_again = any(not state.is_within(loop) for loop in read.shared_loops(step))
+            if is_elsewhere or is_after_loop or (state.precedes(step) and (step.precedes(read) or is_read_again)):
+                return step, read
+    return first, None
 
 
-def _is_mixed_in(state: Value, result: Value) -> bool:
-    """`after[name] - before[name]`"""
-    differences = (part for part in flow.sources(result) if part.op is Op.SUBTRACT)
-    return any(flow.depends_on(difference, state) for difference in differences)
-
-
-def _restores(call: Call, state: Value, uses: list[Call]) -> bool:
-    is_same_model = call.receiver is not None and call.receiver.may_be(state.inputs[0])
-    return is_same_model and (call in uses or any(flow.depends_on(value, state) for value in call.args))
-
-
-def _early_stopping(state: Value, stores: list[Write], uses: list[Call]) -> Write | None:
-    """A helper whose loop is its user's, and which keeps the state when a score improves."""
+def _keeper_of_best(snapshot: Snapshot) -> Write | None:
+    """The attribute in which an object keeps the state for its user, when a score improves."""
+    state = snapshot.state
     improves = any(test.op in (Op.COMPARE, Op.LOGICAL, Op.CALL, Op.JOIN) for test in flow.conditions(state))
     helper = state.activation
-    if helper is None or not improves or any(state.accompanies(use) for use in uses):
+    if helper is None or not improves or any(state.accompanies(read) for read in snapshot.reads):
         return None
-    return next((write for write in stores if write.kind == "attribute" and write.owner is helper.receiver), None)
+    return next((w for w in snapshot.stores if w.kind == "attribute" and w.owner is helper.receiver), None)
+
+
+def _copy(state: Value) -> Patch | None:
+    return codemods.rewrite(state.tree, state.node, "<copy.deepcopy>({0})", title="Copy the state")

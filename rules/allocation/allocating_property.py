@@ -1,4 +1,5 @@
 from collections.abc import Iterator
+from functools import partial
 
 from mllint.api import Activation, Finding, Module, Op, Role, Severity, Value, flow, rule
 from mllint.frameworks import operations
@@ -55,7 +56,7 @@ def check(module: Module) -> Iterator[Finding]:
             f"`{allocation.label}` is allocated again on every read of `{getter.name}`",
             "build it once in `__init__` (on an `nn.Module`, with `register_buffer(..., persistent=False)`), or make "
             "this a method so that callers see the cost",
-            fix=_moving.property_to_init(getter, allocation),
+            fix=partial(_moving.property_to_init, getter, allocation),
             subject=id(getter.function.node),
         )
 

@@ -1,4 +1,5 @@
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 import libcst as cst
@@ -6,12 +7,16 @@ import libcst as cst
 from mllint.api import (
     Activation,
     Call,
+    Container,
     Finding,
     Loop,
     Module,
     Op,
+    Patch,
+    Premise,
     Role,
     Severity,
+    Site,
     Value,
     Write,
     codemods,
@@ -20,8 +25,10 @@ from mllint.api import (
     syntax,
 )
 from mllint.domain.kinds import words
-from mllint.frameworks import torch
-from mllint.queries import gradients, liveness, purpose, terms
+from mllint.frameworks import operations, torch
+from mllint.frameworks.operations import Effect
+from mllint.queries import gradients, liveness, purpose, repetition, terms
+from mllint.queries.module import remembered
 
 _SCALING = frozenset(
     {
@@ -105,40 +112,47 @@ def check(module: Module) -> Iterator[Finding]:
         return total
     ```
 
-    Not reported: totals that may still reach `backward()`, as saved log-probabilities do; code under `no_grad`;
-    Lightning's validation and test hooks.
+    Not reported: what goes on to reach `backward()`, as saved log-probabilities do; a total that is emptied every few
+    steps, or added to only now and then; loops over models, settings or a grid; code under `no_grad`; Lightning's
+    validation and test hooks.
 
     Fix: unsafe; adds `.detach()`.
     """
-    for addition in graphs(module):
-        write, added, node = addition.write, addition.added, addition.node
+    for addition in additions_with_gradients_on(module):
+        write, total, after, added = addition
+        loop = repetition.hot_loop(module, write, [loop for loop in write.loops if not total.made_in(loop)])
+        scope = loop or _step_around(write, total)
+        if scope is None:
+            continue
+        has_graph = _is_trained_on(module, added, scope) or (loop is not None and _is_evaluated(module, addition, loop))
+        place, node = _where_given(addition, scope)
         yield Finding(
-            write,
+            place,
             f"`{syntax.label(node or added.node)}` is kept with its autograd graph, so memory grows on every step",
             "keep `.item()` or `.detach()` of it; evaluate under `torch.no_grad()`",
-            fix=codemods.rewrite(write.tree, node, "{0}.detach()", title="Detach it") if node else None,
+            because=[
+                Premise("this is computed with gradients on", True if has_graph else None, _core(added)),
+                Premise("the graph is of no further use", not gradients.reaches_loss(module, after)),
+                Premise("nothing empties the total after a few steps", not _is_emptied(module, addition)),
+            ],
+            related=[(write, "it is added to the total here")] if place is not write else [],
+            harm=(loop, "each pass of this loop leaves one more graph in memory") if loop else None,
+            fix=partial(_detach, place, node),
             cause=added,
         )
 
 
-def graphs(module: Module) -> Iterator[Addition]:
-    """The additions of a tensor with its graph to a total that never reaches `backward()`."""
+def additions_with_gradients_on(module: Module) -> Iterator[Addition]:
+    """The additions to a sum or list of what may be a torch tensor."""
     if "torch" not in module.libraries and not gradients.backward_calls(module):
         return
     for addition in _additions(module):
-        write, before, after, added = addition
-        context = write.context
-        if context.no_grad or context.transforms or added.context.no_grad:
+        write, added = addition.write, addition.added
+        if write.context.no_grad or write.context.transforms or added.context.no_grad:
             continue
         if type(added) is not Value or added.library not in ("torch", None) or added.role is Role.MODEL:
             continue
-        if any(activation.name in torch.LIGHTNING_EVALUATION_HOOKS for activation in write.stack()):
-            continue
-        loop = next((loop for loop in reversed(write.loops) if not before.made_in(loop)), None)
-        scope = loop or _step_around(write, before)
-        if scope is None or gradients.reaches_loss(module, after):
-            continue
-        if _is_trained_on(module, added, scope) or (loop is not None and _is_evaluated(module, addition, loop)):
+        if not any(activation.name in torch.LIGHTNING_EVALUATION_HOOKS for activation in write.stack()):
             yield addition
 
 
@@ -152,10 +166,59 @@ def _additions(module: Module) -> Iterator[Addition]:
         if write.kind == "mutation":
             if isinstance(owner, Value) and not owner.is_array and write.key is None:
                 yield from (Addition(write, owner, owner, item) for item in flow.spelled_out(value))
-        elif before is not None and value.inputs:
+        elif value.inputs and (total := before or (owner if isinstance(owner, Value) else None)) is not None:
             parts = flow.spelled_out(value.inputs[0]) if value.op is Op.CAT else list(value.inputs)
-            others = [part for part in parts if before not in (part, *(part.inputs if part.op is Op.MULTIPLY else ()))]
-            yield from (Addition(write, before, value, part) for part in others if len(others) < len(parts))
+            others = [part for part in parts if not _is_total_so_far(part, write)]
+            yield from (Addition(write, total, value, part) for part in others if len(others) < len(parts))
+
+
+def _is_total_so_far(part: Value, write: Write) -> bool:
+    """What the write replaces, or a multiple of it. An item with a computed key is known only by its spelling."""
+    factors = (part, *(part.inputs if part.op is Op.MULTIPLY else ()))
+    is_same_item = write.kind == "item" and any(factor.node.deep_equals(write.node) for factor in factors)
+    return is_same_item or write.previous in factors
+
+
+def _is_emptied(module: Module, addition: Addition) -> bool:
+    """Whether a branch in a loop starts the total afresh, as one does after each report or update."""
+    write, total = addition.write, addition.before
+    resets = [other for other in flow.writes_to(module, total) if other.key == "clear"]
+    homes = [write] if write.kind != "mutation" else flow.stores(module, total)[:1]
+    homes += [store for home in homes if isinstance(home.owner, Value) for store in flow.stores(module, home.owner)[:1]]
+    homes += [store for container in _defaults(module).get(total, ()) for store in flow.stores(module, container)[:1]]
+    resets += [other for home in homes for other in _fresh_starts(module).get((home.owner, home.key), ())]
+    for reset in resets:
+        loops = [loop for loop in reset.shared_loops(write) if not total.made_in(loop)]
+        if (
+            loops
+            and not reset.excludes(write)
+            and not reset.accompanies(write)
+            and not _is_at_the_start(reset, loops[-1])
+        ):
+            return True
+    return False
+
+
+def _is_at_the_start(reset: Write, loop: Loop) -> bool:
+    return repetition.pace(reset, loop) is repetition.Pace.ONCE
+
+
+@remembered
+def _fresh_starts(module: Module) -> dict[tuple[object, object], list[Write]]:
+    """The writes, under a branch in a loop, of a constant or of an empty container."""
+    index: dict[tuple[object, object], list[Write]] = {}
+    for write in module.record.writes:
+        is_new = write.value.is_constant or (type(write.value) is Container and write.value.context is write.context)
+        if is_new and write.context.loops and write.context.guards and write.kind != "mutation":
+            index.setdefault((write.owner, write.key), []).append(write)
+    return index
+
+
+@remembered
+def _defaults(module: Module) -> dict[Value, list[Value]]:
+    """The `defaultdict` that each list belongs to."""
+    made = (call.result for call in module.calls_to("collections.defaultdict"))
+    return {table.default: [table] for table in made if type(table) is Container and table.default is not None}
 
 
 def _core(value: Value) -> Value:
@@ -176,49 +239,109 @@ def _is_trained_on(module: Module, added: Value, scope: Loop | Activation) -> bo
     core = _core(added)
     if any(liveness.status(module, option).flow < liveness.Flow.UNKNOWN for option in added.options):
         return False
-    for loss, site, _ in gradients.objectives(module) if core.is_within(scope) else ():
-        is_torch = not (isinstance(site, Call) and (site.method == "gradient" or site.applied))
-        if not is_torch or not site.is_within(scope):
-            continue
+    sites, losses = _torch_objectives(module)
+    for loss in (losses[site] for site in flow.during(sites, scope)) if core.is_within(scope) else ():
         parts = [_core(part) for part in (loss, *(term.value for term in terms.of(module, loss)))]
         is_result = _core(loss).holder is core and core.op is Op.CALL  # the dict or object that holds the loss
         if is_result or core is _core(loss) or (core.op not in _GIVEN and core in parts):
             return True
-        is_prediction = any(_core(call.prediction) is core for call in module.record.loss_calls)
-        is_live = is_prediction or (core.library == "torch" and liveness.is_live(module, core))
-        if is_live and core in gradients.ingredients(module, loss):
+        ingredients = gradients.ingredients(module, loss)
+        is_live = core in _predictions(module) or (core.library == "torch" and liveness.is_live(module, core))
+        if (is_live and core in ingredients) or _is_metric_of_output(module, added, loss, scope):
             return True
     return False
 
 
+@remembered
+def _torch_objectives(module: Module) -> tuple[list[Site], dict[Site, Value]]:
+    losses = {
+        site: loss
+        for loss, site, _ in gradients.objectives(module)
+        if not (isinstance(site, Call) and (site.method == "gradient" or site.applied))
+    }
+    return sorted(losses, key=lambda site: site.time), losses
+
+
+@remembered
+def _predictions(module: Module) -> set[Value]:
+    return {_core(call.prediction) for call in module.record.loss_calls}
+
+
+def _is_metric_of_output(module: Module, added: Value, loss: Value, scope: Loop | Activation) -> bool:
+    """A number that differentiable operations make of an output of the forward pass which this step trains."""
+    if not liveness.is_total(added):
+        return False
+    ingredients = gradients.ingredients(module, loss)
+    own_terms = {_core(part).holder for part in (loss, *(term.value for term in terms.of(module, loss)))}
+    for part in flow.sources(added, stop=lambda value: not _passes_gradient(value)):
+        if part.is_within(scope) and not liveness.blocks(part) and not flow.is_metadata(part):
+            if part in ingredients and (part in _predictions(module) or part.op is Op.LINEAR):
+                return True
+            # A model that works out its own loss often hands its scores back detached.
+            is_forward = part.op is Op.FORWARD or (part.op is Op.CALL and _is_given_model(part.call))
+            if is_forward and part in ingredients and part not in own_terms:
+                return True
+    return False
+
+
+def _passes_gradient(value: Value) -> bool:
+    if value.op is Op.ITEM:
+        is_indices = value.key == 1 and value.inputs[0].op in (Op.MAX, Op.MIN, Op.TOPK, Op.SORT)
+        return not is_indices
+    effect = operations.EFFECTS.get(value.op)
+    is_cast_away = effect is Effect.CAST and value.dtype in ("int", "bool", "uint8")
+    is_computed = effect not in (None, Effect.FACTORY, Effect.LIKE) or value.op is Op.LOSS
+    return is_computed and not is_cast_away and not liveness.blocks(value)
+
+
+def _is_given_model(call: Call | None) -> bool:
+    """Whether something that was passed in is called, and gives several outputs."""
+    return call is not None and call.callee.op in _GIVEN and call.receiver is None and bool(call.result.entries)
+
+
 def _is_evaluated(module: Module, addition: Addition, loop: Loop) -> bool:
-    """Whether what is added comes from a model that runs over a data set with gradients on."""
+    """Whether what is added comes from one model that runs over a data set with gradients on."""
     added, functions = addition.added, [activation.function for activation in loop.stack()]
     if not loop.is_written or addition.write.context.in_unknown_manager or not added.is_within(loop):
         return False
     if any(purpose.is_forward(function) or purpose.is_loss(function) for function in functions):
         return False
-    differentiating = (*gradients.backward_calls(module), *module.calls_to("torch.autograd.grad"))
-    if any(call.is_within(loop) for call in differentiating) or _gradients_may_be_off(module):
+    differentiating = (gradients.backward_calls(module), module.calls_to("torch.autograd.grad"))
+    if any(flow.during(calls, loop) for calls in differentiating) or _gradients_may_be_off(module):
         return False
-    switched = [call.receiver for call in module.method_calls("eval") if call.precedes(addition.write)]
+    ingredients = {part for part in _uncut_sources(module, added) if part.is_within(loop)}
     calls = (*flow.during(module.record.model_calls, loop), *flow.during(flow.opaque_calls(module), loop))
-    ingredients = set(_uncut_sources(module, added)) if calls else set()
-    models = [call.callee for call in calls if call.result in ingredients and _is_model(call.callee, switched)]
+    runs = [call for call in calls if call.result in ingredients and _is_model(module, call)]
+    models = [call.callee for call in runs if not _is_one_of_many(call.callee, loop)]
     is_tensor = added.library == "torch" or liveness.is_total(added) or _is_output(added, models)
     if not models or not is_tensor or liveness.status(module, added).flow < liveness.Flow.UNKNOWN:
         return False
+    if any(gradients.reaches_loss(module, call.result) for call in runs):
+        return False  # a rollout, which a later update differentiates
+    if loop.iterable is not None and operations.EFFECTS.get(loop.iterable.op) is Effect.FACTORY:
+        return False  # the points of a grid
     # Without an `eval()`, a function that nothing here calls may well be called under `no_grad`.
     is_over_data = loop.context.entry == 0 and loop.iterable is not None and loop.iterable.op is not Op.RANGE
-    return is_over_data or any(model.may_be(other) for model in models for other in switched)
+    return is_over_data or any(_is_switched_to_eval(module, call) for call in runs)
 
 
 def _uncut_sources(module: Module, value: Value) -> Iterator[Value]:
     return flow.sources(value, stop=lambda part: liveness.status(module, part).flow < liveness.Flow.UNKNOWN)
 
 
-def _is_model(value: Value, switched: list[Value | None]) -> bool:
-    return (value.role is Role.MODEL and value.library == "torch") or any(value.may_be(model) for model in switched)
+def _is_model(module: Module, call: Call) -> bool:
+    return (call.callee.role is Role.MODEL and call.callee.library == "torch") or _is_switched_to_eval(module, call)
+
+
+def _is_one_of_many(model: Value, loop: Loop) -> bool:
+    return loop.iterable is not None and all(option in flow.held(loop.iterable) for option in model.options)
+
+
+def _is_switched_to_eval(module: Module, call: Call) -> bool:
+    switches = (
+        switch for model in (call.callee, *call.callee.options) for switch in flow.calls_on(module, model, "eval")
+    )
+    return any(switch.precedes(call) for switch in switches)
 
 
 def _is_output(value: Value, models: list[Value]) -> bool:
@@ -230,6 +353,25 @@ def _is_output(value: Value, models: list[Value]) -> bool:
     return call.callee in models or (prediction is not None and prediction.callee in models)
 
 
+@remembered
 def _gradients_may_be_off(module: Module) -> bool:
     switches = module.calls_to("torch.set_grad_enabled") + module.method_calls("requires_grad_", "freeze")
     return bool(switches) or any(write.sets("requires_grad") for write in module.record.writes)
+
+
+def _where_given(addition: Addition, scope: Loop | Activation) -> tuple[Site, cst.CSTNode | None]:
+    """The place and the expression to edit. A meter only adds up what its caller hands it."""
+    place: Site = addition.write
+    node, core = addition.node, _core(addition.added)
+    given = [part for part in flow.sources(addition.added, lambda value: value is core) if _core(part) is core]
+    for helper in addition.write.stack():
+        is_outside = helper is scope or (isinstance(scope, Loop) and not helper.call.is_within(scope))
+        value = next((value for value in given if helper.call.node_of(value) is not None), None)
+        if is_outside or value is None:
+            break
+        place, node = helper.call, helper.call.node_of(value)
+    return place, node
+
+
+def _detach(place: Site, node: cst.CSTNode | None) -> Patch | None:
+    return codemods.rewrite(place.tree, node, "{0}.detach()", title="Detach it") if node else None

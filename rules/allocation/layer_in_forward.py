@@ -1,8 +1,10 @@
 from collections.abc import Iterator
+from functools import partial
 
-from mllint.api import Activation, Finding, Module, Op, Role, Severity, Site, Value, codemods, flow, rule
+from mllint.api import Activation, Call, Finding, Module, Op, Patch, Role, Severity, Site, Value, codemods, flow, rule
 from mllint.frameworks import jax, tensorflow, torch
 from mllint.queries import ownership, purpose, repetition
+from mllint.queries.module import remembered
 
 
 @rule("MLL303", "layer-in-forward", Severity.ERROR)
@@ -46,12 +48,11 @@ def check(module: Module) -> Iterator[Finding]:
     """
     for layer, function in built_per_call(module):
         harm = "its weights are never trained" if ownership.has_weights(layer) else "it ignores `eval()`"
-        name = "_".join(purpose.words_of(layer.call.title.rpartition(".")[2])) if layer.call else "layer"
         yield Finding(
             layer,
             f"`{layer.label}` is built anew on every call of `{function.name}`, so {harm}",
             "build it once, in `__init__`",
-            fix=codemods.move_to_init(layer.tree, layer.node, name=name) if layer.activation is function else None,
+            fix=partial(_move_to_init, layer, function),
             cause=function.function,
         )
 
@@ -69,14 +70,17 @@ def built_per_call(module: Module) -> Iterator[tuple[Value, Activation]]:
         ):
             continue
         is_part = any(c.result.call is c and c.result.role is Role.MODEL for c in flow.passed_to(module, value))
-        is_trained_here = any(
-            c.result.role is Role.OPTIMIZER for c in flow.between(module.record.calls, call.time, scope.end)
-        )
+        is_trained_here = flow.between(_optimizers_made(module), call.time, scope.end)
         is_set_up_once = repetition.happens_once(value, scope) and any(
             c.name == "builtins.setattr" or c.opaque or c.followed for c in flow.passed_to(module, value)
         )
         if not is_part and not is_trained_here and not is_set_up_once:
             yield value, scope
+
+
+@remembered
+def _optimizers_made(module: Module) -> list[Call]:
+    return [call for call in module.record.calls if call.result.role is Role.OPTIMIZER]
 
 
 def _must_persist(value: Value, scope: Activation) -> bool:
@@ -105,3 +109,8 @@ def _repeating_function(site: Site) -> Activation | None:
         if application is not None and application.transformed.name == tensorflow.FUNCTION:
             return activation
     return None
+
+
+def _move_to_init(layer: Value, function: Activation) -> Patch | None:
+    name = "_".join(purpose.words_of(layer.call.title.rpartition(".")[2])) if layer.call else "layer"
+    return codemods.move_to_init(layer.tree, layer.node, name=name) if layer.activation is function else None

@@ -1,4 +1,5 @@
 from collections.abc import Iterator
+from functools import partial
 
 from mllint.api import Activation, Finding, Module, Op, Role, Severity, Value, Write, flow, rule
 from mllint.queries import ownership, purpose
@@ -49,7 +50,7 @@ def check(module: Module) -> Iterator[Finding]:
             state,
             f"`{state.label}` is built in the property `{getter.name}`, so it is never registered or trained",
             "assign it to an attribute in `__init__`",
-            fix=_moving.property_to_init(getter, state),
+            fix=partial(_moving.property_to_init, getter, state),
             subject=id(getter.function.node),
         )
     for allocation, getter, write in lost_writes(module):
@@ -57,8 +58,8 @@ def check(module: Module) -> Iterator[Finding]:
             allocation,
             f"`{getter.name}` is a new array on every read, so the write into it is lost",
             "build it once in `__init__`",
-            related=[(write, "this write is lost")],
-            fix=_moving.property_to_init(getter, allocation),
+            harm=(write, "this write goes into an array that nothing keeps"),
+            fix=partial(_moving.property_to_init, getter, allocation),
             cause=write,
             subject=id(getter.function.node),
         )
@@ -85,7 +86,12 @@ def trainable_state(module: Module) -> Iterator[tuple[Value, Activation]]:
         made = _properties.made_by(getter)
         if not any(flow.is_kept(module, value) for value in made):
             for value in sorted(made, key=lambda value: value.op is not Op.PARAMETER_OF):
-                is_direct = not any(purpose.is_constructor(a.function) for a in value.stack() if a.start > getter.start)
-                if is_direct and ownership.is_new_state(value) and ownership.has_weights(value, getter):
+                if ownership.is_new_state(value) and _is_own(value, getter) and ownership.has_weights(value, getter):
                     yield value, getter
                     break
+
+
+def _is_own(value: Value, getter: Activation) -> bool:
+    """Not made by a constructor that the property calls, nor by another property that it reads."""
+    helpers = (activation.function for activation in value.stack() if activation.start > getter.start)
+    return not any(purpose.is_constructor(helper) or helper.binding == "property" for helper in helpers)

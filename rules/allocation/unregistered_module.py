@@ -1,11 +1,29 @@
 from collections.abc import Iterator
+from functools import partial
 
 import libcst as cst
 
-from mllint.api import Container, Finding, Module, Op, Role, Severity, Value, Write, codemods, flow, rule
+from mllint.api import (
+    Container,
+    Finding,
+    Instance,
+    Module,
+    Op,
+    Patch,
+    Premise,
+    Role,
+    Severity,
+    Value,
+    Write,
+    codemods,
+    flow,
+    rule,
+)
+from mllint.domain.conditions import Relation
 from mllint.frameworks import tensorflow, torch
 from mllint.libraries.shared.models import submodules
 from mllint.queries import optimizers, ownership
+from mllint.queries.module import remembered
 
 
 @rule("MLL304", "unregistered-module", Severity.ERROR)
@@ -37,36 +55,29 @@ def check(module: Module) -> Iterator[Finding]:
             self.layers = nn.ModuleList([nn.Linear(4, 4) for _ in range(3)])
     ```
 
-    Not reported: layers that are also registered another way; layers without weights; models that were passed in;
-    weights that the code trains or assigns by hand; lists in Keras, which it tracks.
+    Not reported: layers that are also registered another way, or handed to code that mllint cannot see; layers without
+    weights; a single model that was passed in, such as a teacher; weights that the code trains or assigns by hand;
+    lists in Keras, which it tracks; Keras 2, and Keras of unknown version.
 
     Fix: unsafe; wraps the container in `ModuleList`, `ModuleDict`, `ParameterList` or `ParameterDict`, or uses
     `keras.Variable`.
     """
     for write, container, item in hidden_in_containers(module):
-        holder = ("Module" if item.role is Role.MODEL else "Parameter") + (
-            "Dict" if container.kind == "dict" else "List"
-        )
-        is_flat = all(part.role is item.role for part in flow.held(container) if part is not container)
-        assigned = getattr(write.tree.statement(write.node), "value", None)
-        template, title = f"<torch.nn.{holder}>({{0}})", f"Use nn.{holder}"
+        holder = _holder_for(container, item)
         yield Finding(
             write,
             f"`{write.label}` is a plain {container.kind}, so what it holds is not trained, saved or moved",
             f"use `nn.{holder}`",
-            related=[(item, "this is not registered")],
-            fix=codemods.rewrite(write.tree, assigned, template, title=title) if is_flat and assigned else None,
+            because=[Premise("the layers are there to be run", _may_be_run(module, write))],
+            harm=(item, f"the module's `parameters()` and `state_dict()` leave out `{item.label}`"),
+            fix=partial(_wrap, write, container, item),
         )
     for write, variable in untracked_variables(module):
-        call = variable.node
-        is_plain = type(call) is cst.Call and len(call.args) == 1 and call.args[0].keyword is None
         yield Finding(
             write,
             f"Keras 3 does not track the `tf.Variable` in `{write.label}`, so it is not trained or saved",
             "use `self.add_weight(...)` or `keras.Variable`",
-            fix=codemods.replace_call(write.tree, call, "<keras.Variable>")
-            if type(call) is cst.Call and is_plain
-            else None,
+            fix=partial(_use_keras_variable, write, variable),
         )
 
 
@@ -77,6 +88,7 @@ def hidden_in_containers(module: Module) -> Iterator[tuple[Write, Container, Val
         if type(container) is not Container or container.kind not in ("list", "tuple", "dict"):
             continue
         own = [item for item in flow.held(container) if _is_own_weight(item, owner)]
+        own = own or _layers_taken_in(module, container)
         if not own or not flow.holds(members.get(write.key, owner), container):
             continue
         proper = [member for member in members.values() if not any(type(o) is Container for o in member.options)]
@@ -97,6 +109,39 @@ def _is_own_weight(item: Value, owner: Value) -> bool:
     )
 
 
+def _layers_taken_in(module: Module, container: Container) -> list[Value]:
+    """The modules of an argument, copied one by one into a container whose items the code calls."""
+    added = [write for write in flow.writes_to(module, container) if write.loops and write.value.op is Op.ELEMENT]
+    checked = [write.value for write in added if _is_checked_to_be_module(write)]
+    return [item for item in checked if any(part in _callees(module) for part in flow.derived(module, item, _is_pick))]
+
+
+def _is_checked_to_be_module(write: Write) -> bool:
+    tests = (c.operands[0].call for c in write.conditions() if c.relation is Relation.TRUTH and c.holds)
+    checks = (test for test in tests if test is not None and test.name == "builtins.isinstance")
+    is_checked = any(check.args[:1] == [write.value] and check.args[-1].name == torch.MODULE for check in checks)
+    return is_checked or write.value.role is Role.MODEL
+
+
+def _is_pick(value: Value) -> bool:
+    return value.op in (Op.JOIN, Op.MANY, Op.ELEMENT)
+
+
+@remembered
+def _callees(module: Module) -> set[Value]:
+    return {call.callee for call in module.record.calls}
+
+
+def _may_be_run(module: Module, write: Write) -> bool:
+    """Not so in an object that the script makes only to look at: it has no `forward`, and nothing reads the layers."""
+    owner = write.owner
+    if type(owner) is not Instance or owner.cls is None or owner.call is None or owner.call.synthetic:
+        return True
+    trees = {module.tree, *(cls.tree for cls in owner.cls.lineage)}
+    has_methods = any(set(cls.frame.scope.bindings) - {"__init__"} for cls in owner.cls.lineage)
+    return has_methods or bool(owner.activation) or any(write.key in tree.attribute_reads for tree in trees)
+
+
 def _is_handed_on(module: Module, item: Value) -> bool:
     for call in flow.passed_to(module, item):
         is_registered = call.method in torch.REGISTERING_METHODS or call.name == "builtins.setattr"
@@ -107,10 +152,14 @@ def _is_handed_on(module: Module, item: Value) -> bool:
         for w in flow.stores(module, item)
     ):
         return True
-    made = (call.result for call in module.record.calls if call.result.role is Role.OPTIMIZER)
-    if any(item in optimizers.trained_by(optimizer) for optimizer in made):
-        return True
-    return any(write.sets("grad") and write.owner is item for write in module.record.writes)  # trained by hand
+    is_trained_by_hand = any(write.sets("grad") for write in flow.writes_to(module, item))
+    return is_trained_by_hand or item in _given_to_optimizers(module)
+
+
+@remembered
+def _given_to_optimizers(module: Module) -> set[Value]:
+    made = {call.result for call in module.record.calls if call.result.role is Role.OPTIMIZER}
+    return {part for optimizer in made for part in optimizers.trained_by(optimizer)}
 
 
 def untracked_variables(module: Module) -> Iterator[tuple[Write, Value]]:
@@ -119,11 +168,32 @@ def untracked_variables(module: Module) -> Iterator[tuple[Write, Value]]:
         for item in flow.held(write.value):
             is_variable = item.name == tensorflow.VARIABLE and ownership.is_new_state(item)
             is_trainable = is_variable and not ownership.is_frozen(item) and item.dtype not in ("int", "bool")
-            if is_trainable and not _is_trained_by_hand(module, item):
+            if is_trainable and id(item.node) not in _trained_by_hand(module):
                 yield write, item
 
 
-def _is_trained_by_hand(module: Module, variable: Value) -> bool:
+@remembered
+def _trained_by_hand(module: Module) -> set[int]:
+    """The nodes of the variables that the code assigns, or asks a tape for."""
     given = [call.argument(1, "sources") for call in module.method_calls("gradient")]
     given += [call.receiver for call in module.method_calls("assign", "assign_add", "assign_sub")]
-    return any(item.node is variable.node for value in given if value is not None for item in flow.held(value))
+    return {id(item.node) for value in given if value is not None for item in flow.held(value)}
+
+
+def _holder_for(container: Container, item: Value) -> str:
+    return ("Parameter" if item.role is Role.PARAMETER else "Module") + ("Dict" if container.kind == "dict" else "List")
+
+
+def _wrap(write: Write, container: Container, item: Value) -> Patch | None:
+    holder = _holder_for(container, item)
+    is_flat = all(part.role is item.role for part in flow.held(container) if part is not container)
+    assigned = getattr(write.tree.statement(write.node), "value", None)
+    template, title = f"<torch.nn.{holder}>({{0}})", f"Use nn.{holder}"
+    return codemods.rewrite(write.tree, assigned, template, title=title) if is_flat and assigned else None
+
+
+def _use_keras_variable(write: Write, variable: Value) -> Patch | None:
+    call = variable.node
+    if type(call) is not cst.Call or len(call.args) != 1 or call.args[0].keyword is not None:
+        return None
+    return codemods.replace_call(write.tree, call, "<keras.Variable>")

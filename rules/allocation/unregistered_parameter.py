@@ -1,4 +1,5 @@
 from collections.abc import Iterator
+from functools import partial
 
 import libcst as cst
 
@@ -16,7 +17,7 @@ from mllint.api import (
     syntax,
 )
 from mllint.frameworks import operations
-from mllint.queries import ownership
+from mllint.queries import conversions, ownership
 
 
 @rule("MLL305", "unregistered-parameter", Severity.ERROR)
@@ -48,8 +49,8 @@ def check(module: Module) -> Iterator[Finding]:
             self.gain = nn.Parameter(torch.ones(4) * 0.1)
     ```
 
-    Not reported: operations inside the constructor; `.float()` and `.to("cpu")`, which convert nothing; frozen
-    Parameters.
+    Not reported: operations inside the constructor; a cast or move to what the Parameter already is, which returns it
+    unchanged; frozen Parameters.
 
     Fix: unsafe; moves the operation inside the constructor.
     """
@@ -58,7 +59,8 @@ def check(module: Module) -> Iterator[Finding]:
             write,
             f"`{write.label}` gets the result of an operation on a Parameter, so it is not registered or trained",
             "apply the operation inside `nn.Parameter(...)`",
-            fix=_move_inside(write.value, parameter),
+            related=[(parameter, "only this is a Parameter")],
+            fix=partial(_move_inside, write.value, parameter),
         )
 
 
@@ -76,7 +78,10 @@ def transformed_parameters(module: Module) -> Iterator[tuple[Write, Value]]:
 
 def _makes_new_tensor(result: Value) -> bool:
     target = result.call.argument(0, "device") if result.op is Op.TO and result.call else None
-    return result.op not in (Op.FLOAT, Op.CPU, Op.CONTIGUOUS) and (target is None or target.constant != "cpu")
+    is_as_by_default = result.op in (Op.FLOAT, Op.CPU, Op.CONTIGUOUS) or (
+        target is not None and target.constant == "cpu"
+    )
+    return not is_as_by_default and not conversions.changes_nothing(result)
 
 
 def _move_inside(result: Value, parameter: Value) -> Patch | None:

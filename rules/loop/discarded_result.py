@@ -1,17 +1,39 @@
 from collections.abc import Iterator
+from functools import partial
 
 import libcst as cst
 
-from mllint.api import Call, Finding, Instance, Module, Op, Role, Severity, Value, codemods, flow, rule, syntax
+from mllint.api import (
+    Call,
+    Finding,
+    Instance,
+    Module,
+    Op,
+    Patch,
+    Place,
+    Premise,
+    Role,
+    Severity,
+    Site,
+    Value,
+    codemods,
+    flow,
+    rule,
+    syntax,
+)
+from mllint.domain.conditions import Relation
 from mllint.frameworks import catalogue, jax, operations, tensorflow, torch
 from mllint.frameworks.operations import Effect
+from mllint.queries import conversions, excuses
+from mllint.queries.module import remembered
 from mllint.source.positions import Positions
+from mllint.source.tree import Tree
 
 # Code that times or warms up a kernel drops its result too, so only operations that look like updates count.
 _LOOK_IN_PLACE = (Effect.KEEP, Effect.RESHAPE, Effect.CAST, Effect.COMBINE)
 
 
-@rule("MLL606", "discarded-result", Severity.ERROR)
+@rule("MLL606", "discarded-result", Severity.ERROR, unless=(excuses.expects_an_error,))
 def check(module: Module) -> Iterator[Finding]:
     """The result of a pure operation is dropped.
 
@@ -36,33 +58,41 @@ def check(module: Module) -> Iterator[Finding]:
         return scores
     ```
 
-    Not reported: `module.to(...)`, which works in place; receivers that may be modules; a notebook cell's last line;
-    code that expects an exception.
+    Not reported: `module.to(...)`, which works in place; receivers that may be modules or batch objects; a value that
+    nothing reads again; an operation that would change nothing if it were assigned; a notebook cell's last line; code
+    that expects an exception.
 
     Fix: unsafe; assigns the result back.
     """
     for call, target in dropped(module):
+        node, value = _subject(call)
+        name, read = syntax.label(node or call.node), _later_read(module, call, node)
+        is_variable = bool(syntax.dotted(node)) or type(node) is cst.Subscript
         yield Finding(
             call,
-            f"`{call.label}` returns a new value, which is dropped; nothing changes in place",
-            "assign the result",
-            fix=codemods.assign_result(call.tree, call.node, target)
-            if type(call.node) is cst.Call and target is not None
-            else None,
+            f"`{call.label}` returns a new value, which is dropped; `{name}` stays as it was",
+            f"assign the result: `{name} = ...`" if target else "assign the result",
+            because=[
+                Premise(
+                    "the unchanged value is read again",
+                    is_variable and (bool(read) or _is_held_elsewhere(module, call, node, value)),
+                ),
+                Premise("the result differs from it", not _changes_nothing(module, call, value)),
+            ],
+            harm=(read, f"this still gets the old `{name}`") if read else None,
+            fix=partial(_assign, call, target),
         )
 
 
 def dropped(module: Module) -> Iterator[tuple[Call, cst.BaseExpression | None]]:
-    """Each such call, with the variable that was meant to change."""
+    """Each pure operation that stands as a statement, with the variable that its result could be assigned to."""
     for call in module.record.calls:
         if call.written is not call or call.followed or type(call.tree.parent(call.node)) is not cst.Expr:
             continue
-        if _is_pure(module, call) and not _expects_an_error(call) and not _is_displayed(module, call):
-            target = _subject(call)
-            is_variable = bool(syntax.dotted(target)) or type(target) is cst.Subscript
-            # At the top level of an exported notebook, an expression that names no variable to change was only shown.
-            if is_variable or call.activation is not None or call.context.loops:
-                yield call, target if is_variable else None
+        if _is_pure(module, call) and not _is_displayed(module, call):
+            node = _subject(call)[0]
+            is_variable = bool(syntax.dotted(node)) or type(node) is cst.Subscript
+            yield call, node if is_variable and not call.name.endswith("global_norm") else None
 
 
 def _is_pure(module: Module, call: Call) -> bool:
@@ -96,10 +126,19 @@ def _is_pure(module: Module, call: Call) -> bool:
         return False  # a plot
     if receiver.library == "numpy" and operations.EFFECTS[op] is Effect.COMBINE:
         return False  # an array of objects, such as sets
-    is_computed |= _is_checked_to_be_array(receiver, call)
+    is_computed |= _is_checked_to_be_array(receiver, call) or _is_optional_array(receiver)
     return (
         receiver.is_array or is_computed or call.method in operations.ARRAY_METHODS or _is_batch(module, receiver, call)
     )
+
+
+def _is_optional_array(value: Value) -> bool:
+    """An array on one path, and on the others what was passed in and tested for None."""
+    arrays = [option for option in value.options if option.is_array]
+    tested = {
+        c.operands[0] for array in arrays for c in array.conditions() if c.relation is Relation.IS and not c.holds
+    }
+    return bool(arrays) and all(option.is_array or option in tested for option in value.options)
 
 
 def _is_checked_to_be_array(value: Value, call: Call) -> bool:
@@ -112,6 +151,11 @@ def _is_checked_to_be_array(value: Value, call: Call) -> bool:
         and (check.name == "torch.is_tensor" or check.args[-1].name in catalogue.ARRAY_TYPES)
         for check in checks
     )
+
+
+def _is_array_member(name: str) -> bool:
+    known = (operations.EFFECTS, operations.SIZE_ATTRIBUTES, operations.SIZE_METHODS, ("item", "tolist", "data", "T"))
+    return name.endswith("_") or any(operations.SYNONYMS.get(name, name) in names for names in known)
 
 
 def _is_immutable_record(value: Value) -> bool:
@@ -127,34 +171,93 @@ def _is_batch(module: Module, value: Value, call: Call) -> bool:
         return False
     if call.method == "to" and module.calls_under(*torch.IN_PLACE_BATCHES):
         return False
-    model_uses = module.method_calls("parameters", "train", "eval")
-    if any(c.receiver is value for c in model_uses) or any(c.callee is value for c in flow.opaque_calls(module)):
+    is_model = any(flow.calls_on(module, value, method) for method in ("parameters", "train", "eval"))
+    if is_model or any(other.callee is value for other in flow.during(flow.opaque_calls(module), call.loops[-1])):
         return False
+    if any(not _is_array_member(name) for name in value.members or ()):
+        return False  # an object with fields, which may well move them in place
     uses = (use for use in flow.passed_to(module, value) if call.precedes(use) and not use.name.startswith("builtins."))
     return any(use.followed or type(use.tree.parent(use.node)) is not cst.Expr for use in uses)
 
 
-def _expects_an_error(call: Call) -> bool:
-    for ancestor in call.tree.ancestors(call.node):
-        managers = [syntax.code(item).lower() for item in ancestor.items] if type(ancestor) is cst.With else []
-        if any("raises" in manager or "warns" in manager for manager in managers):
-            return True
-        if type(ancestor) is cst.Try and len(ancestor.body.body) == 1:
-            return True
-    return False
-
-
-def _subject(call: Call) -> cst.BaseExpression | None:
+def _subject(call: Call) -> tuple[cst.BaseExpression | None, Value]:
+    """What the statement was meant to change, as it is written and as a value."""
     if call.receiver is None:
         position = int(call.name == "equinox.tree_at")
-        returns_more = call.name.endswith("global_norm")
-        return call.node_of(call.args[position]) if len(call.args) > position and not returns_more else None
-    node = call.receiver_node
+        value = call.args[position] if len(call.args) > position else next(iter(call.values), call.result)
+        return call.node_of(value), value
+    node, value = call.receiver_node, call.receiver
     if call.result.op is Op.AT_UPDATE and type(node) is cst.Subscript and type(node.value) is cst.Attribute:
-        return node.value.value
-    while type(node) is cst.Call and type(node.func) is cst.Attribute:
-        node = node.func.value
-    return node
+        return node.value.value, value.inputs[0].inputs[0]
+    while type(node) is cst.Call and type(node.func) is cst.Attribute and value.role is not Role.MODEL:
+        earlier = value.call if value.node is node else None
+        if earlier is not None and (earlier.receiver is None or earlier.opaque or earlier.followed):
+            break  # the result of a function, which nothing holds
+        if earlier is None and value.op in (Op.FORWARD, Op.LINEAR):
+            break
+        node, value = node.func.value, earlier.receiver if earlier and earlier.receiver else value
+    return node, value
+
+
+def _later_read(module: Module, call: Call, node: cst.CSTNode | None) -> Site | None:
+    """The next place in the same function that reads the variable, before it is bound again."""
+    root, tree = syntax.root(node) if node else None, call.tree
+    if type(root) is not cst.Name or node is not root or (scope := tree.scope_of(root).owner(root.value)) is None:
+        return None
+    positions = _positions(module, tree)
+    statement = tree.statement(call.node)
+    end = positions.offsets(statement)[1]
+    reads = sorted(
+        (positions.offsets(read)[0], id(read), read)
+        for read in scope.uses(root.value)
+        if not tree.contains(statement, read)
+    )
+    block = tree.parent(tree.parent(statement) or statement)
+    rebound = [
+        positions.offsets(binding)[1]
+        for binding in map(tree.statement, scope.bindings[root.value])
+        if type(binding) is cst.Assign and tree.parent(tree.parent(binding) or binding) is block
+    ]
+    limit = min((offset for offset in rebound if offset > end), default=len(tree.text))
+    found = [read for offset, _, read in reads if end <= offset < limit]
+    if limit == len(tree.text):  # on the way round a loop, or from a function that was defined before
+        loops = [loop.node for loop in call.local_loops]
+        found += [
+            read
+            for _, _, read in reads
+            if tree.scope_of(read) is not scope or any(tree.contains(loop, read) for loop in loops)
+        ]
+    return Place(found[0], call) if found else None
+
+
+@remembered
+def _known_positions(module: Module) -> dict[Tree, Positions]:
+    return {}
+
+
+def _positions(module: Module, tree: Tree) -> Positions:
+    known = _known_positions(module)
+    if tree not in known:
+        known[tree] = Positions(tree.text, tree.module, tree.parents)
+    return known[tree]
+
+
+def _is_held_elsewhere(module: Module, call: Call, node: cst.CSTNode | None, value: Value) -> bool:
+    """An attribute, an item, a member of a collection or a caller's argument outlives its name here."""
+    is_part = (
+        type(node) is not cst.Name or value.holder.op is Op.ELEMENT or value.key is not None or value.op is Op.DATA
+    )
+    is_argument = call.activation is not None and value in call.activation.arguments.values()
+    return is_part or is_argument or flow.is_kept(module, value)
+
+
+def _changes_nothing(module: Module, call: Call, value: Value) -> bool:
+    result = call.result
+    if result.op is Op.DETACH and call.receiver is value:
+        is_leaf = value.role is Role.PARAMETER
+        is_made_without_graph = value.context.no_grad and value.op not in (Op.PARAMETER, Op.ATTRIBUTE, Op.ELEMENT)
+        return is_leaf or is_made_without_graph or (value.op is Op.DETACH and not call.loops)
+    return call.receiver is value and result.call is call and conversions.changes_nothing(result)
 
 
 def _is_displayed(module: Module, call: Call) -> bool:
@@ -166,6 +269,10 @@ def _is_displayed(module: Module, call: Call) -> bool:
     position = next((index for index, statement in enumerate(body) if statement is line), None)
     if position is None or position == len(body) - 1:
         return position is not None
-    positions = Positions(tree.text, tree.module, tree.parents)
+    positions = _positions(module, tree)
     start, following = (positions.span(statement).line for statement in body[position : position + 2])
     return any(start <= end < following for end in module.cell_ends)
+
+
+def _assign(call: Call, target: cst.BaseExpression | None) -> Patch | None:
+    return codemods.assign_result(call.tree, call.node, target) if type(call.node) is cst.Call and target else None

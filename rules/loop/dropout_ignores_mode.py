@@ -1,8 +1,23 @@
+import builtins
 from collections.abc import Iterator
+from functools import partial
 
 import libcst as cst
 
-from mllint.api import Call, Finding, Module, Op, Patch, Role, Severity, codemods, rule
+from mllint.api import (
+    Activation,
+    Call,
+    Finding,
+    Module,
+    Op,
+    Patch,
+    Premise,
+    Role,
+    Severity,
+    codemods,
+    flow,
+    rule,
+)
 from mllint.frameworks import torch
 from mllint.queries import ownership, purpose
 
@@ -35,7 +50,7 @@ def check(module: Module) -> Iterator[Finding]:
     ```
 
     Not reported: calls under `if self.training`; an explicit `training=`; classes and methods named for Monte Carlo or
-    Bayesian use; methods other than `forward` that run under `no_grad`.
+    Bayesian use; methods other than `forward` that run under `no_grad`; a module that nothing can use.
 
     Fix: unsafe; adds `training=self.training`, or makes the attention's rate depend on it.
     """
@@ -44,10 +59,9 @@ def check(module: Module) -> Iterator[Finding]:
         if method is None or method.receiver is None or method.receiver.role is not Role.MODEL:
             continue
         if (
-            _is_always_on(call)
-            and (not call.context.no_grad or any(purpose.is_forward(a.function) for a in call.stack()))
+            _is_always_on(module, call)
             and not ownership.is_under_training_check(call)
-            and not purpose.is_monte_carlo(method.function)
+            and not _samples_on_purpose(call, method)
         ):
             mode = f"{next(iter(method.arguments))}.training"
             is_attention = call.name == torch.ATTENTION
@@ -57,17 +71,41 @@ def check(module: Module) -> Iterator[Finding]:
                 f"pass a rate of 0.0 unless `{mode}`"
                 if is_attention
                 else f"pass `training={mode}`, or use `nn.Dropout`",
-                fix=_follow_mode(call, mode),
+                because=[Premise("the module is used, or can be", _is_usable(module, method))],
+                fix=partial(_follow_mode, call, mode),
             )
 
 
-def _is_always_on(call: Call) -> bool:
+def _samples_on_purpose(call: Call, method: Activation) -> bool:
+    is_own_routine = call.context.no_grad and not any(purpose.is_forward(a.function) for a in call.stack())
+    return is_own_routine or purpose.is_monte_carlo(method.function)
+
+
+def _is_usable(module: Module, method: Activation) -> bool:
+    """Not when its constructor names what is not defined, nor when a notebook, which nobody imports, never uses it."""
+    cls = method.function.owner
+    if cls is None or not method.is_entry:
+        return True
+    tree, name = cls.tree, cls.node.name.value
+    if module.cell_ends and (owner := tree.scope_of(cls.node).owner(name)) and not owner.uses(name):
+        return False
+    constructors = [tree.scopes.get(id(tree.parent(bound))) for bound in cls.frame.scope.bindings.get("__init__", ())]
+    unbound = [name for scope in constructors if scope for name in scope.reads if scope.owner(name) is None]
+    return bool(tree.star_imports) or all(hasattr(builtins, name) or name.startswith("__") for name in unbound)
+
+
+def _is_always_on(module: Module, call: Call) -> bool:
     is_attention = call.name == torch.ATTENTION
     rate = call.argument(4, "dropout_p") if is_attention else call.argument(1, "p")
     if rate is not None and any(option.constant == 0 for option in rate.options):
         return False
     if is_attention:  # only a fixed rate: one that was passed in or computed may follow the mode
-        return rate is not None and type(call.node_of(rate)) in (cst.Attribute, cst.Float) and rate.op is not Op.JOIN
+        if rate is None or rate.op is Op.JOIN:
+            return False
+        is_read_here = rate.op is Op.ATTRIBUTE and any(
+            w.activation is call.activation for w in flow.stores(module, rate)
+        )
+        return is_read_here or type(call.node_of(rate)) in (cst.Attribute, cst.Float)
     return call.argument(2, "training") is None and not call.has_unknown_arguments
 
 

@@ -1,13 +1,31 @@
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 import libcst as cst
 
-from mllint.api import Call, Finding, Instance, Loop, Module, Op, Severity, Transformed, Value, codemods, flow, rule
-from mllint.domain.values import Class
+from mllint.api import (
+    Call,
+    Finding,
+    Instance,
+    Loop,
+    Module,
+    Op,
+    Patch,
+    Premise,
+    Severity,
+    Site,
+    Transformed,
+    Value,
+    codemods,
+    flow,
+    rule,
+)
 from mllint.frameworks import torch
-from mllint.libraries.shared.models import submodules
-from mllint.queries import gradients, optimizers, ownership, purpose, steps
+from mllint.queries import gradients, purpose, steps
+from mllint.queries.module import remembered
+
+from . import _modes
 
 _SCORING = (Op.ARGMAX, Op.MAX, Op.TOPK, Op.EQ)
 
@@ -47,62 +65,64 @@ def check(module: Module) -> Iterator[Finding]:
         print(net(torch.ones(5, 4)).argmax(1))
     ```
 
-    Not reported: models whose layers are unknown; Monte Carlo dropout; parts that are frozen on purpose; modes chosen
-    by a flag; Lightning, which switches by itself; tests, and smoke runs of a model with random weights.
+    Not reported: models whose layers are unknown, or that unseen code may have switched; Monte Carlo dropout; parts
+    that are frozen on purpose; modes chosen by a flag; Lightning, which switches by itself; tests; a run with random
+    weights whose output is not scored.
 
     Fix: unsafe; inserts `eval()` or `train()` before the call.
     """
-    for call, layer, switch in wrong_modes(module):
-        model = call.node.func if call.written and not call.written.method and type(call.node) is cst.Call else None
+    for wrong in wrong_modes(module):
+        call, layer, switch = wrong
+        model, history = call.title, _modes.history(module, call.callee)
+        because = [Premise("this behaves differently in training and in evaluation", True, layer)]
+        because += [Premise("no unseen code sets the mode", None if history.may_be_switched_unseen else True)]
+        harm: tuple[Site, str] | None
         if switch is None:
-            message, mode = f"`{call.title}` is evaluated in training mode, with `{layer.label}` active", "eval"
+            mode, message = "eval", f"`{model}` is evaluated in training mode, with `{layer.label}` active"
+            advice = "call `eval()` on the model before evaluating, and `train()` before training goes on"
+            score, learned = _scores(module).get(call.result), history.learned_before(call)
+            because += [Premise("the model gets its weights here", bool(learned or score) or None, learned)]
+            harm = (score, "this scores a result that training mode has changed") if score else None
         else:
-            message, mode = f"`{call.title}` is trained in evaluation mode, with `{layer.label}` switched off", "train"
-        # Before the loop over batches, if there is one that does not itself switch the mode.
-        loops = [loop for loop in call.local_loops[-1:] if not is_mixed(module, loop)]
-        start = loops[0].node if loops and isinstance(loops[0].node, cst.BaseCompoundStatement) else call.node
-        template = f"{{model}}.{mode}()"
+            mode, message = "train", f"`{model}` is trained in evaluation mode, with `{layer.label}` switched off"
+            advice = "call `train()` on the model after each evaluation"
+            because += [Premise("no `train()` undoes this before training goes on", True, switch)]
+            harm = (step, "the step trains it so") if (step := history.step_after(call)) else None
         yield Finding(
             call,
             message,
-            "call `eval()` before evaluating, and `train()` before training goes on",
-            related=[(switch, "`eval()` is not undone after this")]
-            if switch
-            else [(layer, "this layer has two modes")],
-            fix=codemods.insert_before(call.tree, start, template, title=f"Call {mode}()", model=model)
-            if model
-            else None,
+            advice,
+            because=because,
+            harm=harm,
+            fix=partial(_switch_first, module, call, mode),
             cause=switch or call.callee,
             subject=(call.callee, mode, id(call.activation and call.activation.function.node)),
         )
 
 
 def wrong_modes(module: Module) -> Iterator[WrongMode]:
+    """The calls of models that the visible switches leave in the wrong mode."""
     for call in module.record.model_calls:
-        model = call.callee
         if not _is_whole_model_call(call) or (layer := _mode_dependent_part(module, call)) is None:
             continue
-        if (switches := _switches(module, model)) is None:
-            continue
+        history = _modes.history(module, call.callee)
         if _is_trained(module, call):
-            if (switch := _evaluation_left_on(module, call, switches)) is not None:
+            if (switch := history.evaluation_left_on(call)) is not None:
                 yield WrongMode(call, layer, switch)
-        elif _is_evaluation(module, call) and _is_in_training_mode(module, call, switches):
+        elif _is_evaluation(module, call) and history.is_in_training_mode(call):
             yield WrongMode(call, layer, None)
 
 
 def _is_whole_model_call(call: Call) -> bool:
     """A call that the code writes, outside any other model and outside Lightning, which switches by itself."""
     model, written = call.callee, call.written
-    if type(model) is not Instance or model.library != "torch":
+    if type(model) is not Instance or model.library not in ("torch", "nnx"):
         return False
     if model.derives_from(torch.LIGHTNING_MODULE) and model.op is not Op.LOADED:
         return False
-    if (
-        written is None
-        or call.context.in_unknown_manager
-        or any(a.name in torch.PER_BATCH_METHODS and a.receiver and a.receiver.role for a in call.stack())
-    ):
+    if written is None or call.context.in_unknown_manager:
+        return False
+    if any(a.name in torch.PER_BATCH_METHODS and a.receiver and a.receiver.role for a in call.stack()):
         return False
     return written.callee is model or type(written.callee) is Transformed or written.receiver is model
 
@@ -112,142 +132,69 @@ def _mode_dependent_part(module: Module, call: Call) -> Value | None:
         mode = dropout.argument(2, "training")
         if mode is not None and mode.key == "training" and dropout.constant(1, "p", 0.5) != 0:
             return dropout.result
-    return ownership.part_with_mode(call.callee)
-
-
-def _trains(switch: Call) -> bool:
-    return switch.method == "train" and switch.constant(0, "mode", True) is True
-
-
-def _switches(module: Module, model: Value) -> list[Call] | None:
-    """The calls that set this model's mode; None when its mode may also be set in ways that are not seen."""
-    found, parts = [], set(submodules(model))
-    for call in module.method_calls("train", "eval"):
-        receiver = call.receiver
-        if receiver is None or (call.followed is not None and receiver is not model):
-            continue
-        if model in submodules(receiver):
-            if call.followed is not None or type(call.constant(0, "mode", True)) is not bool:
-                return None
-            found.append(call)
-        elif receiver in parts or (type(receiver) is not Instance and model in flow.sources(receiver)):
-            return None
-    is_handed_on = any(call.opaque for call in flow.passed_to(module, model))
-    return None if is_handed_on or "training" in module.tree.attribute_stores else found
-
-
-def _steps_of(module: Module, model: Value) -> list[Call]:
-    parts = set(submodules(model))
-    return [step.call for step in steps.optimizer_steps(module) if parts & optimizers.trained_parts(step.optimizer)]
+    inner = flow.between(module.record.model_calls, call.time - 1, call.end)
+    is_told = any(not other.kwargs.keys().isdisjoint(("deterministic", "use_running_average")) for other in inner)
+    return None if is_told else _modes.history(module, call.callee).part_with_mode
 
 
 def _is_trained(module: Module, call: Call) -> bool:
-    if call.context.no_grad or not gradients.reaches_loss(module, call.result):
-        return False
-    return any(call.precedes(s) and call.shared_loops(s) == s.loops for s in _steps_of(module, call.callee))
-
-
-def _evaluation_left_on(module: Module, call: Call, switches: list[Call]) -> Call | None:
-    model, trainings = call.callee, [switch for switch in switches if _trains(switch)]
-    calls = [c for c in module.record.model_calls if c.callee is model and not gradients.reaches_loss(module, c.result)]
-    for switch in switches:
-        # `eval()` with no evaluation after it freezes the layers on purpose; so does a choice by phase.
-        evaluations = [other for other in calls if switch.precedes(other)]
-        if _trains(switch) or not evaluations or any(switch.excludes(training) for training in trainings):
-            continue
-        if switch.precedes(call):
-            is_left_on = evaluations[0].precedes(call) and not flow.between(trainings, switch.time, call.time)
-        else:  # on the way round a loop
-            loops = [loop for loop in switch.shared_loops(call) if not model.made_in(loop)]
-            is_left_on = bool(loops) and all(
-                call.time < t.time < switch.time for t in flow.during(trainings, loops[-1])
-            )
-        if is_left_on:
-            return switch
-    return None
+    is_differentiated = not call.context.no_grad and gradients.reaches_loss(module, call.result)
+    return is_differentiated and _modes.history(module, call.callee).step_after(call) is not None
 
 
 def _is_evaluation(module: Module, call: Call) -> bool:
     functions = [activation.function for activation in call.stack()]
-    is_named = any(map(purpose.is_evaluation, functions))
-    if gradients.reaches_loss(module, call.result) or any(map(purpose.is_monte_carlo, functions)):
+    if gradients.reaches_loss(module, call.result) or _samples_on_purpose(module, call) or purpose.is_test(call):
         return False
-    if purpose.is_test(call) or _is_smoke_test(module, call):
-        return False
-    is_named |= _is_exported_after_training(module, call)
-    if not (call.context.no_grad or is_named) or _samples_repeatedly(module, call):
-        return False
+    if any(map(purpose.is_evaluation, functions)) or _is_exported_after_training(module, call):
+        return True
+    is_only_served = _modes.history(module, call.callee).loading is not None and not steps.optimizer_steps(module)
+    return call.context.no_grad and (call.result in _scores(module) or is_only_served)
+
+
+@remembered
+def _scores(module: Module) -> dict[Value, Value]:
+    """For each value, a prediction, comparison or loss that it goes into."""
     scores = [*module.operations(*_SCORING), *(loss.call.result for loss in module.record.loss_calls)]
-    is_scored = any(call.precedes(score) and flow.depends_on(score, call.result) for score in scores)
-    return is_named or is_scored or (_is_pretrained(module, call.callee) and not steps.optimizer_steps(module))
+    # A model's own layers take maxima too.
+    outside = (s for s in scores if s.op is Op.LOSS or not any(purpose.is_forward(a.function) for a in s.stack()))
+    return flow.reaching((score, score) for score in sorted(outside, key=lambda score: score.time))
 
 
-def _is_smoke_test(module: Module, call: Call) -> bool:
-    """A function without arguments builds a model and runs it, with weights that were neither trained nor loaded."""
-    model, function = call.callee, call.activation
-    if function is None or function.arguments or model.activation is not function or model.op is Op.LOADED:
-        return False
-    is_passed_on = any(use.activation is function for use in flow.passed_to(module, model))
-    return not (is_passed_on or _is_pretrained(module, model) or _steps_of(module, model))
+@remembered
+def _exports(module: Module) -> dict[Value, Value]:
+    return flow.reaching((array, array) for array in module.operations(Op.NUMPY))
 
 
 def _is_exported_after_training(module: Module, call: Call) -> bool:
     """`model(x_test).detach().numpy()`, once the loop is over."""
-    own_steps = _steps_of(module, call.callee)
-    is_after = bool(own_steps) and all(step.precedes(call) and not step.shared_loops(call) for step in own_steps)
-    exports = (array for array in module.operations(Op.NUMPY) if call.precedes(array))
-    return is_after and any(flow.depends_on(array, call.result) for array in exports)
+    own_steps = steps.of_model(module, call.callee)
+    is_after = bool(own_steps) and own_steps[-1].precedes(call) and not own_steps[-1].shared_loops(call)
+    return is_after and call.result in _exports(module)
 
 
-def _samples_repeatedly(module: Module, call: Call) -> bool:
-    """The same input many times over is Monte Carlo dropout."""
+def _samples_on_purpose(module: Module, call: Call) -> bool:
+    """Monte Carlo dropout: by its name, or because the same input runs many times over."""
+    if any(purpose.is_monte_carlo(activation.function) for activation in call.stack()):
+        return True
     if not call.local_loops:
         return False
     loop = call.local_loops[-1]
-    is_training = any(step.call.is_within(loop) for step in steps.optimizer_steps(module))
+    is_training = flow.during(steps.step_calls(module), loop)
     return not is_training and not any(value.made_in(loop) for value in (*call.values, *call.spread))
-
-
-def _is_pretrained(module: Module, model: Value) -> bool:
-    options = model.call.kwargs if model.call else {}
-    is_downloaded = any(
-        name in options and options[name].constant not in (None, False) for name in ("weights", "pretrained")
-    )
-    return is_downloaded or any(call.receiver is model for call in module.method_calls("load_state_dict"))
-
-
-def _is_in_training_mode(module: Module, call: Call, switches: list[Call]) -> bool:
-    model, earlier = call.callee, [switch for switch in switches if switch.precedes(call)]
-    evaluations = [switch for switch in switches if not _trains(switch)]
-    if not earlier:
-        if model.name == torch.PRETRAINED_TRANSFORMER:
-            return False  # it is loaded in evaluation mode
-        if model.context.entry != call.context.entry:
-            is_served = model.context.entry == 0 and not switches and _is_pretrained(module, model)
-            return is_served or _is_private(module, model)
-        is_new = model.op is Op.LOADED or (model.call is not None and not model.call.synthetic)
-        return is_new and not any(switch.shared_loops(call) for switch in evaluations)
-    last = earlier[-1]
-    if not _trains(last) or any(switch.excludes(last) for switch in evaluations):
-        return False
-    # A `train()` with no training between it and the call asks for dropout on purpose.
-    return any(last.precedes(backward) and backward.precedes(call) for backward in gradients.backward_calls(module))
-
-
-def _is_private(module: Module, model: Value) -> bool:
-    """Whether a plain class builds the model and never switches it, so that its users have no `eval()` to call."""
-    owners = [write.owner for write in flow.stores(module, model) if write.kind == "attribute"]
-    classes = [owner.cls if type(owner) is Instance and owner.role is None else None for owner in owners]
-    is_plain = all(cls is not None and len(cls.lineage) == 1 and _has_plain_bases(cls) for cls in classes)
-    return bool(owners) and is_plain and not module.method_calls("eval")
-
-
-def _has_plain_bases(cls: Class) -> bool:
-    is_estimator = bool(cls.library_bases) and all(base.name.startswith("sklearn.") for base in cls.library_bases)
-    return is_estimator or not cls.has_unknown_base
 
 
 def is_mixed(module: Module, loop: Loop) -> bool:
     """Whether the loop both trains and evaluates."""
     calls = [call for call in flow.during(module.record.model_calls, loop) if _is_whole_model_call(call)]
     return len({gradients.reaches_loss(module, call.result) for call in calls}) > 1
+
+
+def _switch_first(module: Module, call: Call, mode: str) -> Patch | None:
+    if call.written is None or call.written.method or type(call.node) is not cst.Call:
+        return None
+    # Before the loop over batches, if there is one that does not itself switch the mode.
+    loops = [loop for loop in call.local_loops[-1:] if not is_mixed(module, loop)]
+    start = loops[0].node if loops and isinstance(loops[0].node, cst.BaseCompoundStatement) else call.node
+    template = f"{{model}}.{mode}()"
+    return codemods.insert_before(call.tree, start, template, title=f"Call {mode}()", model=call.node.func)

@@ -1,4 +1,5 @@
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 import libcst as cst
@@ -9,16 +10,20 @@ from mllint.api import (
     Instance,
     Module,
     Op,
+    Patch,
+    Premise,
     Role,
     Severity,
     Value,
     codemods,
     flow,
     rule,
+    syntax,
 )
 from mllint.frameworks import tensorflow
 from mllint.libraries.shared.models import submodules
 from mllint.queries import gradients
+from mllint.queries.module import remembered
 
 
 class Unregularised(NamedTuple):
@@ -66,18 +71,13 @@ def check(module: Module) -> Iterator[Finding]:
     Fix: unsafe; adds `sum(model.losses)` to the loss.
     """
     for call, loss, model, layer in unregularised(module):
-        stores = [write for write in flow.stores(module, loss) if write.activation is call.activation]
-        assigned = getattr(call.tree.statement(stores[-1].node), "value", None) if stores else None
-        fix = None
-        if assigned is not None and model is not None and stores[-1].context.tape is not None:
-            template = "{0} + sum({model}.losses)"
-            fix = codemods.rewrite(call.tree, assigned, template, title="Add the regularizers", model=model)
+        name = syntax.label(model) if model else "model"
         yield Finding(
             call,
-            "the loss leaves out the model's `losses`, so its regularizers have no effect",
-            "add `sum(model.losses)` to the loss, inside the tape",
-            related=[(layer, "this layer has a regularizer")],
-            fix=fix,
+            f"the loss leaves out `{name}.losses`, so the model's regularizers have no effect",
+            f"add `sum({name}.losses)` to the loss, inside the tape",
+            because=[Premise("this layer's regularizer only adds an entry to `losses`", True, layer)],
+            fix=partial(_add_them, module, call, loss, model),
             cause=layer,
         )
 
@@ -116,10 +116,24 @@ def unregularised(module: Module) -> Iterator[Unregularised]:
                 break
 
 
+@remembered
+def _entries_that_read_them(module: Module) -> set[int]:
+    return {losses.context.entry for losses in module.operations(Op.LOSSES)}
+
+
 def _may_include_them(module: Module, gradient: Call, loss: Value) -> bool:
     ingredients = gradients.ingredients(module, loss)
-    if any(losses.context.entry == gradient.context.entry for losses in module.operations(Op.LOSSES)):
+    if gradient.context.entry in _entries_that_read_them(module):
         return True
-    unseen = (call for call in flow.opaque_calls(module) if call.result in ingredients)
+    unseen = (part.call for part in ingredients if part.call is not None and part.call.opaque and part.call.written)
     has_own_penalty = any(part.op is Op.PARAMETERS for part in ingredients)
     return has_own_penalty or any(value.role is Role.MODEL for call in unseen for value in call.values)
+
+
+def _add_them(module: Module, call: Call, loss: Value, model: cst.CSTNode | None) -> Patch | None:
+    stores = [write for write in flow.stores(module, loss) if write.activation is call.activation]
+    assigned = getattr(call.tree.statement(stores[-1].node), "value", None) if stores else None
+    if assigned is None or model is None or stores[-1].context.tape is None:
+        return None
+    template = "{0} + sum({model}.losses)"
+    return codemods.rewrite(call.tree, assigned, template, title="Add the regularizers", model=model)

@@ -1,12 +1,46 @@
 from collections.abc import Iterator
+from functools import partial
 
-from mllint.api import Activation, Call, Finding, Loop, Module, Op, Role, Severity, Value, codemods, flow, rule
+import libcst as cst
+
+from mllint.api import (
+    Activation,
+    Call,
+    Finding,
+    Loop,
+    Module,
+    Op,
+    Patch,
+    Premise,
+    Role,
+    Severity,
+    Value,
+    codemods,
+    flow,
+    rule,
+    syntax,
+)
 from mllint.domain.values import External
 from mllint.frameworks import torch
 from mllint.queries import gradients, optimizers, steps
+from mllint.queries.module import remembered
 
 
-@rule("MLL601", "missing-zero-grad", Severity.ERROR)
+def _only_takes_the_time(module: Module, finding: Finding) -> bool:
+    """A benchmark: a function reads the clock around steps on one made-up batch, and throws its model away."""
+    backward, function = finding.at, finding.at.activation
+    if function is None or not isinstance(backward, Call) or not flow.during(module.calls_under("time."), function):
+        return False
+    parts = gradients.ingredients(module, gradients.loss_of(backward))
+    models = [a.receiver for part in parts for a in part.stack() if a.receiver and a.start > function.start]
+    models += [part for part in parts if part.role is Role.MODEL]
+    is_dropped = all(model.is_within(function) and not flow.is_returned(model, function) for model in models)
+    data = [part for part in parts if part.op in (Op.ELEMENT, Op.NEXT) and part.activation is function]
+    is_made_up = any(part.op in (Op.ONES, Op.ZEROS, Op.RAND, Op.RANDN) for part in parts if part.activation is function)
+    return bool(models) and is_dropped and is_made_up and not data
+
+
+@rule("MLL601", "missing-zero-grad", Severity.ERROR, unless=(_only_takes_the_time,))
 def check(module: Module) -> Iterator[Finding]:
     """A training loop never clears its gradients.
 
@@ -35,40 +69,42 @@ def check(module: Module) -> Iterator[Finding]:
     ```
 
     Not reported: gradient accumulation; clearing in a helper, through the model or by setting `.grad`; loops that hand
-    the optimizer to code that mllint cannot see; engines that clear by themselves.
+    the optimizer to code that mllint cannot see; engines that clear by themselves; a benchmark that throws its model
+    away.
 
     Fix: unsafe; inserts `zero_grad()` after the step.
     """
-    for backward, step in never_cleared(module):
-        call, fix = step.call, None
-        optimizer = call.node_of(step.optimizer) if step.is_scaled else call.receiver_node
-        if optimizer is not None and call.tree is backward.tree:
-            fix = codemods.insert_after(
-                call.tree, call.node, "{it}.zero_grad()", title="Clear the gradients", it=optimizer
-            )
+    for backward, step, scope in uncleared_rounds(module):
+        call, optimizer = step.call, _optimizer_node(step)
         yield Finding(
             backward,
             f"gradients pile up from step to step: nothing clears them after `{call.title}()`",
-            "call `optimizer.zero_grad()` once for each step",
-            related=[(call, "the step")],
-            fix=fix,
+            f"call `{syntax.label(optimizer) if optimizer else 'optimizer'}.zero_grad()` once for each step",
+            because=[
+                Premise(
+                    "no unseen code clears them",
+                    None if _may_be_cleared_unseen(module, backward, step, scope) else True,
+                )
+            ],
+            harm=(call, "each step applies the sum of all the gradients so far"),
+            fix=partial(_clear_after, step, backward),
             cause=backward.loops[-1] if backward.loops else None,
             subject=id(call.node),
         )
 
 
-def never_cleared(module: Module) -> Iterator[tuple[Call, steps.Step]]:
-    backwards = gradients.backward_calls(module)
+def uncleared_rounds(module: Module) -> Iterator[tuple[Call, steps.Step, Loop | Activation]]:
+    """Each `backward()` and step that a loop or hook repeats with no visible clearing."""
     for step in steps.optimizer_steps(module):
-        for backward in reversed(flow.before(backwards, step.call.time)):
-            if not backward.precedes(step.call):
+        for backward in flow.back_from(gradients.backward_calls(module), step.call.time):
+            if backward.context.entry == step.call.context.entry and not backward.precedes(step.call):
                 continue
             scope = _round_of(backward, step.call)
-            if isinstance(scope, Loop) and _is_new_each_time(step.optimizer, scope):
+            if scope is None or (isinstance(scope, Loop) and _is_new_each_time(step.optimizer, scope)):
                 break
-            if scope and _is_optimizer_for(module, step, backward) and not _is_cleared(module, backward, step, scope):
-                yield backward, step
-            if scope is None or backward.accompanies(step.call):
+            if not _is_cleared(module, backward, step, scope) and _is_optimizer_for(module, step, backward):
+                yield backward, step, scope
+            if backward.accompanies(step.call):
                 break
 
 
@@ -92,10 +128,20 @@ def _is_optimizer_for(module: Module, step: steps.Step, backward: Call) -> bool:
     if step.optimizer.role is Role.OPTIMIZER or step.is_scaled or _is_from_lightning(step.optimizer):
         return type(step.optimizer) is not External
     # Schedulers and profilers step too, but after the optimizer, and they are never cleared.
-    clears = [call for call in module.method_calls("zero_grad") if call.context.entry == step.call.context.entry]
-    if clears and not any(step.optimizer.may_be(clear.receiver) for clear in clears):
+    cleared = _cleared_by_entry(module).get(step.call.context.entry)
+    if cleared and not any(option.identity in cleared for option in step.optimizer.options):
         return False
-    return not any(backward.precedes(s.call) and s.call.precedes(step.call) for s in steps.optimizer_steps(module))
+    others = flow.between(steps.step_calls(module), backward.time, step.call.time)
+    return not any(backward.precedes(other) and other.precedes(step.call) for other in others)
+
+
+@remembered
+def _cleared_by_entry(module: Module) -> dict[int, set[object]]:
+    index: dict[int, set[object]] = {}
+    for call in module.method_calls("zero_grad"):
+        options = call.receiver.options if call.receiver else ()
+        index.setdefault(call.context.entry, set()).update(option.identity for option in options)
+    return index
 
 
 def _is_from_lightning(optimizer: Value) -> bool:
@@ -105,9 +151,12 @@ def _is_from_lightning(optimizer: Value) -> bool:
 
 
 def _is_cleared(module: Module, backward: Call, step: steps.Step, scope: Loop | Activation) -> bool:
-    clears = [call for call in flow.during(module.method_calls("zero_grad"), scope) if _may_clear(call, step.optimizer)]
-    if any(not clear.excludes(backward) for clear in (*clears, *flow.during(steps.gradient_writes(module), scope))):
-        return True
+    clears = (call for call in flow.during(module.method_calls("zero_grad"), scope) if _may_clear(call, step.optimizer))
+    by_hand = flow.during(steps.gradient_writes(module), scope)
+    return any(not clear.excludes(backward) for sites in (clears, by_hand) for clear in sites)
+
+
+def _may_be_cleared_unseen(module: Module, backward: Call, step: steps.Step, scope: Loop | Activation) -> bool:
     ingredients = gradients.ingredients(module, gradients.loss_of(backward))
     unseen = (call for call in flow.during(flow.opaque_calls(module), scope) if call.result not in ingredients)
     return any(call.method != "step" and flow.may_touch(call, step.optimizer) for call in unseen)
@@ -123,3 +172,14 @@ def _may_clear(clear: Call, optimizer: Value) -> bool:
     return (
         not is_other_optimizer or receiver.op is not Op.INSTANCE or optimizers.may_share_parameters(receiver, optimizer)
     )
+
+
+def _optimizer_node(step: steps.Step) -> cst.BaseExpression | None:
+    return step.call.node_of(step.optimizer) if step.is_scaled else step.call.receiver_node
+
+
+def _clear_after(step: steps.Step, backward: Call) -> Patch | None:
+    call, optimizer = step.call, _optimizer_node(step)
+    if optimizer is None or call.tree is not backward.tree:
+        return None
+    return codemods.insert_after(call.tree, call.node, "{it}.zero_grad()", title="Clear the gradients", it=optimizer)

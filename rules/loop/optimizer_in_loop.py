@@ -1,6 +1,23 @@
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import partial
 
-from mllint.api import Call, Finding, Loop, Module, Op, Role, Severity, Site, Value, codemods, flow, rule
+import libcst as cst
+
+from mllint.api import (
+    Call,
+    Finding,
+    Loop,
+    Module,
+    Op,
+    Patch,
+    Role,
+    Severity,
+    Site,
+    Value,
+    codemods,
+    flow,
+    rule,
+)
 from mllint.frameworks import jax, torch
 from mllint.queries import optimizers, repetition
 
@@ -44,16 +61,16 @@ def check(module: Module) -> Iterator[Finding]:
     Fix: unsafe; hoists it, when its arguments do not change in the loop.
     """
     for call, loop in in_loops(module):
-        is_local = loop in call.local_loops
-        patches = (
-            codemods.hoist(call.tree, call.node, outer.node, name="optimizer") for outer in call.local_loops[-1:]
-        )
+        optimizer = _started_by(call)
+        updates = flow.on_from(optimizers.updates_of(module, optimizer), call.time) if optimizer else ()
+        update = next(iter(updates), None)
         yield Finding(
             call,
             f"`{call.title}` starts the optimizer's state from zero again while the same model trains on",
             "make it once, before the loop; change the rate with a scheduler",
-            related=[(loop, "repeated here")],
-            fix=next(patches, None) if is_local else None,
+            related=[(loop, "this repeats it, with the same weights")],
+            harm=(update, "the updates start again without the momentum of those before") if update else None,
+            fix=partial(_hoist, call, loop),
             cause=loop,
         )
 
@@ -64,7 +81,7 @@ def in_loops(module: Module) -> Iterator[tuple[Call, Site]]:
         optimizer = _started_by(call)
         if optimizer is None or not optimizers.is_stateful(optimizer):
             continue
-        updates = [update for update in optimizers.updates_of(module, optimizer) if call.precedes(update)]
+        updates = [update for update in _updates_after(module, call, optimizer) if call.precedes(update)]
         if call.loops:
             loop = call.loops[-1]
             if _trains_on(module, call, optimizer, updates, loop) and not _is_new_phase(module, call, loop):
@@ -74,6 +91,12 @@ def in_loops(module: Module) -> Iterator[tuple[Call, Site]]:
             is_each_time = not any(repetition.guards_within(call, hook))
             if updates and is_each_time and models and not any(model.holder.is_within(hook) for model in models):
                 yield call, hook.function
+
+
+def _updates_after(module: Module, start: Call, optimizer: Value) -> Sequence[Call]:
+    """Those in the loop, or else in the function, that repeats `start`."""
+    scope = start.loops[-1] if start.loops else next(reversed(list(start.stack())), None)
+    return flow.between(optimizers.updates_of(module, optimizer), start.time, scope.end) if scope else ()
 
 
 def _started_by(call: Call) -> Value | None:
@@ -123,17 +146,39 @@ def _keras_variables(updates: list[Call]) -> list[Value]:
 def _is_new_phase(module: Module, start: Call, loop: Loop) -> bool:
     if any(repetition.guards_within(start, loop)) or repetition.lists_options(loop) or repetition.is_short(loop):
         return True
-    reinitialises = [c for c in module.method_calls("apply") if c.receiver and c.receiver.library == "torch"]
-    if any(call.is_within(loop) for call in (*module.method_calls(*_RESETS), *reinitialises)):
+    return _changes_the_model(module, loop) or _repeats_whole_runs(module, start, loop)
+
+
+def _changes_the_model(module: Module, loop: Loop) -> bool:
+    """Whether each iteration resets weights, or freezes others."""
+    applies = flow.during(module.method_calls("apply"), loop)
+    if flow.during(module.method_calls(*_RESETS), loop) or any(
+        c.receiver and c.receiver.library == "torch" for c in applies
+    ):
         return True
-    if any(write.sets("requires_grad", "trainable") for write in flow.during(module.record.writes, loop)):
-        return True
-    # Tasks, clients and folds each get whole epochs of their own; epochs and chunks are only counted.
-    is_counted = loop.iterable is None or loop.iterable.op in (Op.RANGE, Op.COUNT)
+    return any(write.sets("requires_grad", "trainable") for write in flow.during(module.record.writes, loop))
+
+
+def _repeats_whole_runs(module: Module, start: Call, loop: Loop) -> bool:
+    """Tasks, clients and folds each get a run of their own; epochs and chunks are only counted."""
     inner_loops = flow.between(module.record.loops, start.time, loop.end)
     counted = [inner for inner in inner_loops if inner.iterable and inner.iterable.op is Op.RANGE]
-    if not is_counted:
+    if not counted or (loop.iterable is not None and loop.iterable.op not in (Op.RANGE, Op.COUNT)):
         return bool(counted)
-    # A counted loop around epochs of batches repeats whole runs.
-    updates = optimizers.updates_of(module, start.result)
-    return any(epochs in update.loops[:-1] for epochs in counted for update in updates)
+    updates = _updates_after(module, start, start.result)
+    has_epochs = any(epochs in update.loops[:-1] for epochs in counted for update in updates)
+    return has_epochs or _picks_its_data(module, counted[0], loop)
+
+
+def _picks_its_data(module: Module, run: Loop, loop: Loop) -> bool:
+    """Whether what a run is given is looked up by the loop's counter: `tasks[number]`."""
+    given = [value for activation in run.stack() if activation.call.is_within(loop) for value in activation.call.values]
+    given += [write.value for write in flow.between(module.record.writes, loop.time, run.time)]
+    picks = (part for value in given for part in flow.sources(value) if type(part.node) is cst.Subscript)
+    return any(index.loop is loop for pick in picks if pick.dtype != "float" for index in pick.inputs[1:])
+
+
+def _hoist(call: Call, loop: Site) -> Patch | None:
+    if loop not in call.local_loops:
+        return None
+    return codemods.hoist(call.tree, call.node, call.local_loops[-1].node, name="optimizer")

@@ -49,7 +49,7 @@ def check(module: Module) -> Iterator[Finding]:
             generator,
             f"each worker gets a copy of `{generator.label}`, so they all draw the same numbers, every epoch",
             "use the global generator, or reseed this one from `torch.initial_seed()` in a `worker_init_fn`",
-            related=[(loader, "the workers start here")],
+            harm=(loader, "each of this loader's workers starts from a copy of it"),
             cause=loader,
         )
 

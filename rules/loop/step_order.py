@@ -1,4 +1,6 @@
 from collections.abc import Iterator
+from functools import partial
+from sys import maxsize
 from typing import NamedTuple
 
 from mllint.api import (
@@ -11,6 +13,7 @@ from mllint.api import (
     Patch,
     Role,
     Severity,
+    Site,
     Value,
     codemods,
     flow,
@@ -18,6 +21,13 @@ from mllint.api import (
 )
 from mllint.frameworks import torch
 from mllint.queries import gradients, liveness, optimizers, repetition, steps
+from mllint.queries.module import remembered
+
+_PLACES = {
+    "before": "`{}` must run before this call",
+    "after": "`{}` must run after this call",
+    "unscale": "the gradients are unscaled only here, after `{}`",
+}
 
 
 class Misplaced(NamedTuple):
@@ -65,35 +75,48 @@ def check(module: Module) -> Iterator[Finding]:
 
     Fix: unsafe; moves the call, or inserts `unscale_`, when all is in one function.
     """
-    found = (*cleared_too_late(module), *misplaced(module), *early_schedulers(module))
-    for wrong in found:
+    for wrong in (*cleared_too_late(module), *misplaced(module), *early_schedulers(module)):
         call, anchor = wrong.call, wrong.anchor
         yield Finding(
             call,
             f"`{call.title}` {wrong.problem}",
-            "in Lightning, set `Trainer(gradient_clip_val=...)`"
-            if anchor is None
-            else "keep this order: zero_grad, backward, unscale_, clip, optimizer step, scheduler step",
-            related=[(anchor, "it belongs next to this")] if anchor else [],
-            fix=_reorder(wrong),
+            _advice(wrong),
+            related=[(anchor, _PLACES[wrong.remedy].format(call.title))] if anchor else [],
+            fix=partial(_reorder, wrong),
             cause=anchor,
         )
 
 
+def _advice(wrong: Misplaced) -> str:
+    if wrong.anchor is None:
+        in_hook = _is_in_automatic_step(wrong.call)
+        return (
+            "set `Trainer(gradient_clip_val=...)`" if in_hook else "clip between `backward()` and the optimizer's step"
+        )
+    if wrong.remedy == "unscale":
+        return "call the scaler's `unscale_(optimizer)` before clipping"
+    order = "zero_grad, backward, unscale_, clip, optimizer step, scheduler step"
+    return f"move it {wrong.remedy} `{wrong.anchor.title}()`; the order is {order}"
+
+
 def cleared_too_late(module: Module) -> Iterator[Misplaced]:
-    backwards, all_steps = gradients.backward_calls(module), steps.optimizer_steps(module)
-    refills = sorted(
-        [*backwards, *steps.gradient_writes(module), *flow.opaque_calls(module)], key=lambda site: site.time
-    )
+    refills: list[Site] = [
+        *gradients.backward_calls(module),
+        *steps.gradient_writes(module),
+        *flow.opaque_calls(module),
+    ]
+    refills.sort(key=lambda site: site.time)
     for clear in module.method_calls("zero_grad"):
-        backward = next((b for b in reversed(flow.before(backwards, clear.time)) if b.precedes(clear)), None)
-        step = next((s for s in all_steps if clear.precedes(s.call) and _surely_clears(module, clear, s)), None)
-        if backward is None or step is None or step.has_closure or backward.excludes(step.call):
+        refill = next(flow.on_from(refills, clear.end), None)
+        later = steps.between(module, clear.time, refill.time if refill else maxsize)
+        step = next((s for s in later if clear.precedes(s.call) and _surely_clears(module, clear, s)), None)
+        if step is None or step.has_closure or not clear.accompanies(step.call) or clear.loops != step.call.loops:
             continue
-        if not clear.accompanies(step.call) or clear.loops != step.call.loops:
+        backward = steps.backward_before(module, clear)
+        if backward is None or backward.excludes(step.call):
             continue
-        is_used_first = any(backward.precedes(other.call) and other.call.precedes(clear) for other in all_steps)
-        if not is_used_first and not flow.between(refills, clear.end, step.call.time - 1):
+        others = flow.between(steps.step_calls(module), backward.time, clear.time)
+        if not any(backward.precedes(other) and other.precedes(clear) for other in others):
             problem = "clears the gradients between `backward()` and the step, so nothing is learned"
             yield Misplaced(clear, problem, backward)
 
@@ -103,9 +126,22 @@ def _surely_clears(module: Module, clear: Call, step: steps.Step) -> bool:
     if receiver is None or receiver.identity == step.optimizer.identity or receiver in trained:
         return receiver is not None
     # With one optimizer in sight, a model that is cleared next to its step is the one it trains.
-    steppers = {s.optimizer for s in steps.optimizer_steps(module) if s.call.context.entry == clear.context.entry}
-    is_model = receiver.role is Role.MODEL or any(call.callee is receiver for call in flow.opaque_calls(module))
-    return not trained and is_model and steppers == {step.optimizer}
+    is_model = receiver.role is Role.MODEL or receiver in _called_unseen(module)
+    return not trained and is_model and _steppers(module)[clear.context.entry] == {step.optimizer}
+
+
+@remembered
+def _called_unseen(module: Module) -> set[Value]:
+    return {call.callee for call in flow.opaque_calls(module)}
+
+
+@remembered
+def _steppers(module: Module) -> dict[int, set[Value]]:
+    """The optimizers that each entry steps."""
+    index: dict[int, set[Value]] = {}
+    for step in steps.optimizer_steps(module):
+        index.setdefault(step.call.context.entry, set()).add(step.optimizer)
+    return index
 
 
 def early_schedulers(module: Module) -> Iterator[Misplaced]:
@@ -113,16 +149,28 @@ def early_schedulers(module: Module) -> Iterator[Misplaced]:
         scheduler = call.receiver
         if scheduler is None or call.values or not call.loops or not steps.is_scheduler(module, scheduler):
             continue
-        optimizer = scheduler.call.argument(0, "optimizer") if scheduler.call else None
-        others = [step for step in steps.optimizer_steps(module) if step.optimizer is not scheduler]
-        own = [step.call for step in others if optimizer is None or step.optimizer.may_be(optimizer)]
-        later = next((step for step in own if call.precedes(step) and call.loops[-1] in step.context.loops), None)
-        unseen = [c for c in flow.opaque_calls(module) if optimizer is not None and flow.may_touch(c, optimizer)]
-        if later is None or any(step.precedes(call) for step in (*own, *unseen)):
+        optimizer, loop = scheduler.call.argument(0, "optimizer") if scheduler.call else None, call.loops[-1]
+        own = (s.call for s in steps.between(module, call.time, loop.end) if _belongs(s, scheduler, optimizer))
+        later = next((step for step in own if call.precedes(step)), None)
+        if later is None or _may_have_stepped(module, call, scheduler, optimizer):
             continue
-        if call.accompanies(later) or not repetition.is_conditional_on_count(call, call.loops[-1]):
+        if call.accompanies(later) or not repetition.is_conditional_on_count(call, loop):
             problem = "steps the scheduler before the optimizer, which skips the first learning rate"
             yield Misplaced(call, problem, later, "after")
+
+
+def _belongs(step: steps.Step, scheduler: Value, optimizer: Value | None) -> bool:
+    return step.optimizer is not scheduler and (optimizer is None or step.optimizer.may_be(optimizer))
+
+
+def _may_have_stepped(module: Module, call: Call, scheduler: Value, optimizer: Value | None) -> bool:
+    start = optimizer.time if optimizer else 0
+    if any(
+        _belongs(s, scheduler, optimizer) and s.call.precedes(call) for s in steps.between(module, start, call.time)
+    ):
+        return True
+    unseen = flow.between(flow.opaque_calls(module), start, call.time)
+    return optimizer is not None and any(flow.may_touch(c, optimizer) and c.precedes(call) for c in unseen)
 
 
 def misplaced(module: Module) -> Iterator[Misplaced]:
@@ -142,8 +190,7 @@ def _is_gradient(value: Value) -> bool:
 
 def _judge(module: Module, clip: Call, scope: Loop | Activation) -> Misplaced | None:
     backwards = [call for call in flow.during(gradients.backward_calls(module), scope) if not call.excludes(clip)]
-    all_steps = [step for step in steps.optimizer_steps(module) if flow.during([step.call], scope)]
-    all_steps = [step for step in all_steps if not step.call.excludes(clip)]
+    all_steps = [step for step in steps.during(module, scope) if not step.call.excludes(clip)]
     last_backward = next((call for call in reversed(backwards) if call.time < clip.time), None)
     next_backward = next((call for call in backwards if call.time > clip.time), None)
     next_step = next((step for step in all_steps if step.call.time > clip.time), None)
@@ -174,8 +221,8 @@ def _after_step(clip: Call, step: Call) -> Misplaced:
 
 def _is_scheduler(module: Module, unknown: steps.Step, first: steps.Step) -> bool:
     """Of two things that step, the one that is never cleared is no optimizer."""
-    cleared = [call.receiver for call in module.method_calls("zero_grad")]
-    return first.optimizer in cleared and unknown.optimizer not in cleared
+    is_cleared, is_other_cleared = (flow.calls_on(module, step.optimizer, "zero_grad") for step in (first, unknown))
+    return bool(is_cleared) and not is_other_cleared
 
 
 def _only_measures(clip: Call) -> bool:

@@ -1,9 +1,9 @@
 from collections.abc import Iterator
 
-from mllint.api import Finding, Module, Op, Role, Severity, Value, rule
+from mllint.api import Finding, Module, Op, Premise, Role, Severity, Value, rule
 from mllint.domain.events import LossCall
 from mllint.domain.values import NOT_CONSTANT
-from mllint.queries import outputs, purpose
+from mllint.queries import outputs, purpose, repetition
 
 
 @rule("MLL701", "double-activation", Severity.ERROR)
@@ -33,23 +33,23 @@ def check(module: Module) -> Iterator[Finding]:
     print(nn.functional.cross_entropy(net(torch.ones(2, 4)), torch.tensor([0, 1])))
     ```
 
-    Not reported: `log_softmax` before cross-entropy, which changes nothing; outputs whose last activation is unknown or
-    depends on a branch; tests, whose models are not there to learn.
+    Not reported: `log_softmax` before cross-entropy, which changes nothing; outputs whose last activation is unknown,
+    or depends on a branch inside the model; tests, whose models are not there to learn.
 
     Fix: none.
     """
     for loss, activation, wanted in mismatched(module):
-        if purpose.is_test(loss.call):
-            continue
-        given = outputs.MEANINGS[activation.op]
+        given, source = outputs.MEANINGS[activation.op], layer_of(activation)
         is_fused = wanted == "logits" and loss.row.wants == "log-probabilities"
-        consumer = "log_softmax" if is_fused else loss.name.rpartition(".")[2]
-        source = layer_of(activation)
+        consumer = "log_softmax" if is_fused else loss.call.title
         yield Finding(
             loss.call,
             f"`{consumer}` wants {wanted}, but gets {given}",
             _ADVICE["keras" if loss.name.startswith("keras.") else wanted],
-            related=[(source, f"`{source.label}` gives {given}")],
+            because=[
+                Premise(f"`{source.label}` gives {given}", True, source),
+                Premise("the model is there to learn", not purpose.is_test(loss.call)),
+            ],
             cause=source,
         )
 
@@ -69,15 +69,33 @@ def _wanted_by(loss: LossCall) -> str | None:
 def mismatched(module: Module) -> Iterator[tuple[LossCall, Value, str]]:
     """Losses given the wrong kind of prediction, with its last activation and the kind they want."""
     for loss in module.record.loss_calls:
-        wanted, activation = _wanted_by(loss), outputs.last_activation(loss.prediction)
-        if activation is not None and activation.op is Op.LOG_SOFTMAX and wanted == "log-probabilities":
-            # The two together are a cross-entropy.
-            wanted, activation = "logits", outputs.last_activation(activation.inputs[0])
-        if wanted is not None and activation is not None:
-            given = outputs.MEANINGS[activation.op]
-            # A softmax leaves log-probabilities as they are.
-            if given != wanted and (given, wanted) != ("log-probabilities", "logits"):
-                yield loss, activation, wanted
+        for activation in _last_activations(loss):
+            wanted = _wanted_by(loss)
+            if activation is not None and activation.op is Op.LOG_SOFTMAX and wanted == "log-probabilities":
+                # The two together are a cross-entropy.
+                wanted, activation = "logits", outputs.last_activation(activation.inputs[0])
+            if wanted is not None and activation is not None:
+                given = outputs.MEANINGS[activation.op]
+                # A softmax leaves log-probabilities as they are.
+                if given != wanted and (given, wanted) != ("log-probabilities", "logits"):
+                    yield loss, activation, wanted
+
+
+def _last_activations(loss: LossCall) -> list[Value | None]:
+    """That of each model that may have been chosen, when the loss is the same for all of them."""
+    prediction = loss.prediction
+    choices = [{guard.subject for guard in repetition.alternatives_tried(option)} for option in prediction.options]
+    chosen = set.intersection(*choices) if prediction.op is Op.JOIN else set()
+    models = [model for choice in chosen if isinstance(choice, Value) for model in choice.options]
+    conditions = {*loss.call.context.guards, *loss.options.context.guards}
+    is_same_loss = not any(
+        guard.condition is not None and guard not in m.context.guards for m in models for guard in conditions
+    )
+    if not models or not is_same_loss or any(repetition.alternatives_tried(loss.call)):
+        return [outputs.last_activation(prediction)]
+    # A model that gives several results has a branch of its own.
+    arms = [next(repetition.alternatives_tried(option)) for option in prediction.options]
+    return [outputs.last_activation(o) for o, arm in zip(prediction.options, arms, strict=True) if arms.count(arm) == 1]
 
 
 _ADVICE = {

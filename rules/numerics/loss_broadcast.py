@@ -1,9 +1,10 @@
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 import libcst as cst
 
-from mllint.api import Finding, Module, Op, Severity, Site, Value, codemods, rule
+from mllint.api import Finding, Module, Op, Patch, Premise, Severity, Site, Value, codemods, flow, rule
 from mllint.queries import gradients, liveness
 
 
@@ -47,15 +48,14 @@ def check(module: Module) -> Iterator[Finding]:
     Fix: unsafe; squeezes the column.
     """
     for broadcast in in_losses(module):
-        site, node = broadcast.site, broadcast.column_node
-        template = "<tensorflow.squeeze>({0}, -1)" if broadcast.column.library == "tf" else "{0}.squeeze(-1)"
+        site, column, vector, _ = broadcast
         yield Finding(
             site,
             f"`{site.label}` compares shapes (n, 1) and (n,), so every prediction meets every target",
             "give both the same shape, with `.squeeze(-1)` on the column",
-            related=[(broadcast.column, "this is (n, 1)"), (broadcast.vector, "this is (n,)")],
-            fix=codemods.rewrite(site.tree, node, template, title="Squeeze the column") if node else None,
-            cause=broadcast.column if module.owns(broadcast.column) else broadcast.vector,
+            because=[Premise("this has shape (n, 1)", True, column), Premise("this has shape (n,)", True, vector)],
+            fix=partial(_squeeze, broadcast),
+            cause=column if module.owns(column) else vector,
         )
 
 
@@ -84,7 +84,12 @@ def _is_mean_error(module: Module, error: Value, column: Value, vector: Value) -
     """As opposed to `a[:, None] - b`, which asks for all pairs."""
     if column.op in (Op.ITEM, Op.UNSQUEEZE) and liveness.status(module, column) == liveness.status(module, vector):
         return False
-    is_averaged = any(
-        total.inputs[:1] == (error,) and total.shape == () for total in module.operations(Op.MEAN, Op.SUM)
-    )
+    totals = flow.derived(module, error, through=lambda user: user.inputs[:1] == (error,))
+    is_averaged = any(total.op in (Op.MEAN, Op.SUM) and total.shape == () for total in totals)
     return is_averaged and gradients.reaches_loss(module, error)
+
+
+def _squeeze(broadcast: Broadcast) -> Patch | None:
+    site, node = broadcast.site, broadcast.column_node
+    template = "<tensorflow.squeeze>({0}, -1)" if broadcast.column.library == "tf" else "{0}.squeeze(-1)"
+    return codemods.rewrite(site.tree, node, template, title="Squeeze the column") if node else None

@@ -1,14 +1,19 @@
 from collections.abc import Iterator
+from functools import partial
 
 import libcst as cst
 
-from mllint.api import Finding, Module, Op, Patch, Severity, Value, codemods, rule, syntax
-from mllint.queries import outputs
+from mllint.api import Finding, Module, Op, Patch, Premise, Role, Severity, Site, Value, codemods, flow, rule, syntax
+from mllint.frameworks import operations
+from mllint.queries import gradients, liveness, outputs, purpose, steps
+from mllint.queries.module import remembered
+
+_PICKS = (Op.GATHER, Op.ITEM, Op.TAKE_ALONG_AXIS)
 
 
 @rule("MLL702", "unstable-log-softmax", Severity.WARNING)
 def check(module: Module) -> Iterator[Finding]:
-    """`log` is taken of a softmax or sigmoid.
+    """A loss takes the `log` of a softmax or sigmoid.
 
     The probability underflows to 0 once logits differ by about 110 in float32, or 20 in float16. Its log is then `-inf`
     and the gradient NaN. The fused functions stay finite.
@@ -29,19 +34,75 @@ def check(module: Module) -> Iterator[Finding]:
         return torch.log_softmax(z, dim=-1)
     ```
 
-    Not reported: a clamp or an epsilon between the two; NumPy code.
+    Not reported: a clamp or an epsilon between the two; a log that no gradient passes through; the chance of an action
+    that the same policy has just drawn; a rate that is one learned number; NumPy code.
 
     Fix: unsafe; uses `log_softmax` or `log_sigmoid`, when the two calls are nested.
     """
     for log, activation in logs_of_probabilities(module):
+        loss = _loss_of(module, log)
+        can_underflow = not _is_learned_rate(activation) and not _is_chance_of_own_draw(module, log, activation)
         yield Finding(
             log,
             f"`{log.label}` is -inf, with a NaN gradient, when the {activation.op} underflows",
             f"use the fused `log_{activation.op}` on the logits",
-            related=[(activation, f"the {activation.op}")],
-            fix=_fuse(log, activation),
+            because=[
+                Premise(f"this {activation.op} can round to 0 or 1", can_underflow, activation),
+                Premise("a gradient passes through the log", True if loss else None),
+            ],
+            harm=(loss, "the NaN reaches the weights from this loss") if loss and not _is_function(loss) else None,
+            fix=partial(_fuse, log, activation),
             cause=activation,
         )
+
+
+def _loss_of(module: Module, log: Value) -> Site | None:
+    """Where the log is differentiated; or the loss or log-likelihood that it goes into."""
+    if (objective := gradients.flows_back_to(module, log)) is not None:
+        return objective.site
+    for function in () if log.context.no_grad else log.stack():
+        if function.is_entry and function.result and "likelihood" in purpose.words_of(function.name):
+            return function.call if log in flow.sources(function.result, liveness.blocks) else None
+    return None
+
+
+def _is_function(site: Site) -> bool:
+    return isinstance(site.node, cst.FunctionDef | cst.Decorator)
+
+
+def _is_learned_rate(activation: Value) -> bool:
+    """A logit that is a weight itself moves by one small step at a time, whatever the data."""
+    logit = activation.inputs[0] if activation.inputs and activation.op is Op.SIGMOID else activation
+    while logit.inputs and logit.role is None and logit.op in operations.LAYOUT_ONLY:
+        logit = logit.inputs[0]
+    is_weight = logit.op is Op.PARAMETER_OF or logit.role is Role.VARIABLE
+    return is_weight or (logit.call is not None and logit.call.method == "add_weight")
+
+
+def _is_chance_of_own_draw(module: Module, log: Value, activation: Value) -> bool:
+    """A policy gradient: what was just drawn has a chance above zero, until the policy is trained on it again."""
+    picks = flow.sources(log.inputs[0], stop=lambda value: value is activation or value.op in _PICKS)
+    pick = next((value for value in picks if value.op in _PICKS and len(value.inputs) > 1), None)
+    if pick is None or id(activation.node) not in _sampled(module):
+        return False
+    index = pick.inputs[-1]
+    if any(not index.made_in(loop) and steps.during(module, loop) for loop in log.local_loops[-1:]):
+        return False
+    # Imitation maximises the plain likelihood of another's actions.
+    return any(
+        user.op is Op.MULTIPLY
+        for user in flow.derived(module, log, lambda user: user.context.frame is log.context.frame)
+    )
+
+
+@remembered
+def _sampled(module: Module) -> set[int]:
+    """The nodes of the softmaxes whose probabilities something draws from."""
+    draws = [call.receiver for call in module.method_calls("sample") if call.receiver]
+    draws += module.operations(Op.MULTINOMIAL, Op.CHOICE, Op.CATEGORICAL)
+    given = [part for draw in draws for part in (draw, *(draw.call.values if draw.call else ()))]
+    sources = flow.reaching(((value, None) for value in given), stop=lambda value: value.op is Op.SOFTMAX)
+    return {id(value.node) for value in sources if value.op is Op.SOFTMAX}
 
 
 def can_recompute(value: Value, later: Value) -> bool:

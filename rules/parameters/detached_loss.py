@@ -1,12 +1,32 @@
 from collections.abc import Iterator
+from functools import partial
 
 import libcst as cst
 
-from mllint.api import Container, Finding, Module, Op, Patch, Role, Severity, Value, codemods, flow, rule
+from mllint.api import (
+    Activation,
+    Container,
+    Finding,
+    Module,
+    Op,
+    Patch,
+    Premise,
+    Role,
+    Severity,
+    Value,
+    codemods,
+    flow,
+    rule,
+)
+from mllint.domain.events import LossCall
+from mllint.frameworks import operations
 from mllint.queries import gradients, liveness, purpose, terms
 from mllint.queries.gradients import Objective
 from mllint.queries.liveness import Flow, status
+from mllint.queries.module import remembered
 from mllint.queries.terms import Term
+
+_TRAINERS = ("transformers.Trainer", "transformers.Seq2SeqTrainer")
 
 
 @rule("MLL102", "detached-loss", Severity.ERROR)
@@ -15,7 +35,7 @@ def check(module: Module) -> Iterator[Finding]:
 
     `state_dict()`, `.data`, `.detach()`, `.item()`, `.numpy()`, `get_weights()` and `torch.tensor([...])` give plain
     numbers with no link to the weights. The term still shows in the printed loss, but its gradient is zero, so it
-    trains nothing and raises no error.
+    trains nothing and raises no error. A prediction that was made under `no_grad` has no such link either.
 
     Bad:
     ```python
@@ -36,22 +56,35 @@ def check(module: Module) -> Iterator[Finding]:
     ```
 
     Not reported: a cut on one side of a term that still has a live side (targets, teachers, baselines, weights,
-    straight-through estimators); a cut input to a model, as in a GAN; constants; values computed under `no_grad`; and
-    values that are only reported.
+    straight-through estimators); a cut input to a model, as in a GAN; constants; and values that are only reported.
 
     Fix: unsafe; drops the cut, or uses `named_parameters()`, `trainable_weights` or `torch.stack`. Training changes,
     because the term starts to count.
     """
     for objective in (*gradients.objectives(module), *gradients.named_objectives(module)):
+        harm = None if objective.function else (objective.site, "the loss is differentiated here")
         for cut, is_whole in cut_off(module, objective):
             part = "the loss" if is_whole else "this term of the loss"
             yield Finding(
                 cut,
                 f"`{cut.label}` cuts {part} off from the gradient, so it trains nothing",
                 _ADVICE.get(cut.op, "keep the term a tensor with its graph; detach only a copy that you log"),
-                related=[] if objective.function else [(objective.site, "the loss is differentiated here")],
-                fix=_reconnect(cut),
+                harm=harm,
+                fix=partial(_reconnect, cut),
                 cause=None if purpose.is_in_plain_loss(cut) else objective.site,
+            )
+        if (forward := _forward_without_gradient(module, objective)) is not None:
+            is_trained = True if objective.function is None or _is_trainers_loss(objective.function) else None
+            yield Finding(
+                objective.value,
+                f"`{objective.value.label}` has no gradient, since `{forward.label}` ran under `no_grad`",
+                "run the model that is trained outside `no_grad`; keep only the teacher or the target inside",
+                because=[
+                    Premise("gradients are off for this prediction", forward.context.no_grad, forward),
+                    Premise("the loss is trained on", is_trained),
+                ],
+                harm=harm,
+                cause=forward,
             )
 
 
@@ -76,6 +109,33 @@ def cut_off(module: Module, objective: Objective) -> Iterator[tuple[Value, bool]
             yield cut, False
 
 
+def _forward_without_gradient(module: Module, objective: Objective) -> Value | None:
+    """The call under `no_grad` that made the prediction of a loss which has nothing else to train."""
+    loss = _library_losses(module).get(objective.value)
+    if loss is None or objective.value.context.no_grad or objective.value.context.transforms:
+        return None
+    is_label = loss.row.wants == "logits" and loss.target.holder.op in (Op.PARAMETER, Op.ELEMENT)
+    if not is_label and _output_under_no_grad(loss.target) is None and status(module, loss.target).flow > Flow.CUT:
+        return None
+    return _output_under_no_grad(loss.prediction)
+
+
+@remembered
+def _library_losses(module: Module) -> dict[Value, LossCall]:
+    return {loss.call.result: loss for loss in module.record.loss_calls}
+
+
+def _output_under_no_grad(value: Value) -> Value | None:
+    while value.role is None and value.inputs and (value.key is not None or value.op in operations.LAYOUT_ONLY):
+        value = value.inputs[0]
+    return value if value.context.no_grad and value.role is None and value.call is not None else None
+
+
+def _is_trainers_loss(function: Activation) -> bool:
+    owner = function.function.owner
+    return function.name == "compute_loss" and owner is not None and owner.derives_from(*_TRAINERS)
+
+
 def _rewrapping(loss: Value) -> Value | None:
     """`Variable(loss.data, requires_grad=True)`: the loss is a new leaf, whatever it was made from."""
     is_leaf = loss.role is Role.PARAMETER and loss.op in (Op.LEAF, Op.TENSOR, Op.DETACH)
@@ -90,9 +150,12 @@ def _is_spent(module: Module, cut: Value) -> bool:
     given = (item for value in cut.inputs for item in flow.held(value))
     if any(item.call is not None and item.call.method == "step" for item in given):
         return True
-    return any(
-        gradients.loss_of(call) in cut.inputs and call.time <= cut.time for call in gradients.backward_calls(module)
-    )
+    return any(_first_backwards(module).get(value, cut.time + 1) <= cut.time for value in cut.inputs)
+
+
+@remembered
+def _first_backwards(module: Module) -> dict[Value, int]:
+    return {gradients.loss_of(call): call.time for call in reversed(gradients.backward_calls(module))}
 
 
 def _is_outside(cut: Value, objective: Objective) -> bool:
@@ -103,7 +166,8 @@ def _is_outside(cut: Value, objective: Objective) -> bool:
 
 def _is_summary(term: Value) -> bool:
     """A total, or a score worked out in NumPy; not a target or mask that is combined element by element."""
-    return liveness.is_total(term) or (term.library == "numpy" and any(p.op is Op.NUMPY for p in flow.sources(term)))
+    is_host_score = term.library == "numpy" and any(part.op is Op.NUMPY for part in flow.sources(term))
+    return is_host_score or liveness.is_total(term, by_name=True)
 
 
 def _is_deliberate(term: Term, cut: Value, live: list[Value]) -> bool:

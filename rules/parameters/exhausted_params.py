@@ -1,9 +1,25 @@
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
-from mllint.api import Container, Finding, Module, Op, Severity, Site, Value, codemods, rule
+from mllint.api import (
+    Container,
+    Finding,
+    Module,
+    Op,
+    Patch,
+    Premise,
+    Severity,
+    Site,
+    Value,
+    Write,
+    codemods,
+    flow,
+    rule,
+)
 from mllint.domain.events import Use
 from mllint.queries import purpose, repetition
+from mllint.queries.module import remembered
 
 
 class Exhaustion(NamedTuple):
@@ -42,19 +58,19 @@ def check(module: Module) -> Iterator[Finding]:
     nn.utils.clip_grad_norm_(weights, 1.0)
     ```
 
-    Not reported: lists; a generator that is made again before each use; `next()`.
+    Not reported: lists; a generator that is made again before each use; `next()`, and a loop that breaks off.
 
     Fix: unsafe; wraps the generator in `list`.
     """
     for use, generator, earlier in exhausted(module):
         when = "by now" if earlier else "after the first step"
-        is_here = generator.tree is use.tree
+        emptied = Premise("this use empties it", not _stops_early(module, earlier or use), earlier)
         yield Finding(
             use,
-            f"`{use.label}` is a generator of parameters that is empty {when}",
-            "keep a list instead: `list(model.parameters())`",
-            related=[(generator, "the generator is made here"), *([(earlier, "and emptied here")] if earlier else [])],
-            fix=codemods.rewrite(use.tree, generator.node, "list({0})", title="Make it a list") if is_here else None,
+            f"`{use.label}` is a generator of parameters that is empty {when}, so this use finds none",
+            f"keep a list instead: `list({generator.label})`",
+            because=[Premise("this makes a generator, which can be walked only once", True, generator), emptied],
+            fix=partial(_make_list, use, generator),
             cause=generator,
         )
 
@@ -88,6 +104,23 @@ def exhausted(module: Module) -> Iterator[Exhaustion]:
                 break
 
 
+def _stops_early(module: Module, use: Site) -> bool:
+    """Whether the use is a `for` loop that may leave parameters for the next one."""
+    loop = next(flow.on_from(module.record.loops, use.time), None)
+    is_own = loop is not None and getattr(loop.node, "iter", None) is use.node
+    return loop is not None and is_own and (bool(loop.breaks) or not loop.repeats)
+
+
+@remembered
+def _replacements(module: Module) -> dict[Value, list[Write]]:
+    """The assignments that overwrite each generator."""
+    index: dict[Value, list[Write]] = {}
+    for write in module.record.writes:
+        if write.previous is not None and _is_generator(write.previous):
+            index.setdefault(write.previous, []).append(write)
+    return index
+
+
 def _comes_first(first: Use, second: Use) -> bool:
     if first.node is second.node and first.context is second.context:
         return False
@@ -98,8 +131,13 @@ def _comes_first(first: Use, second: Use) -> bool:
 def _is_repeated(module: Module, use: Use, generator: Value) -> bool:
     for loop in use.loops:
         if loop not in generator.context.loops and not repetition.happens_once(use, loop):
-            is_renewed = any(w.previous is generator and loop in w.context.loops for w in module.record.writes)
+            is_renewed = any(write.is_within(loop) for write in _replacements(module).get(generator, ()))
             if not is_renewed:
                 return True
     step = purpose.per_batch_caller(use)
     return step is not None and step not in generator.stack() and not repetition.happens_once(use, step)
+
+
+def _make_list(use: Use, generator: Value) -> Patch | None:
+    is_here = generator.tree is use.tree
+    return codemods.rewrite(use.tree, generator.node, "list({0})", title="Make it a list") if is_here else None

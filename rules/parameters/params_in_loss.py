@@ -1,8 +1,10 @@
 from collections.abc import Iterator
+from functools import partial
 
-from mllint.api import Finding, Module, Op, Severity, Value, codemods, flow, rule
+from mllint.api import Finding, Module, Op, Patch, Severity, Value, codemods, flow, rule
 from mllint.queries import gradients, purpose, repetition
 from mllint.queries.gradients import Objective
+from mllint.queries.module import remembered
 
 
 @rule("MLL101", "params-in-loss", Severity.NOTE, yields_to=("MLL102", "MLL103", "MLL104"))
@@ -46,28 +48,26 @@ def check(module: Module) -> Iterator[Finding]:
     parameter is later replaced.
     """
     for collected, objective in in_loss_code(module):
-        loops = collected.local_loops
-        is_hoistable = not collected.name.startswith("flax.")
         yield Finding(
             collected,
             f"`{collected.label}` walks the model again for each value of the loss (a small cost)",
             "collect the parameters once into a list; for `lam * sum(p**2)`, `weight_decay=2 * lam` on SGD, Adam or "
             "RMSprop is equivalent and cheaper (not on AdamW, nor with gradient clipping)",
-            fix=codemods.collect_once(collected.tree, collected.node, loops[0].node if loops else None, name="weights")
-            if is_hoistable
-            else None,
+            harm=None if objective.function else (objective.site, "the loss that it goes into is differentiated here"),
+            fix=partial(_collect_once, collected),
             cause=None if purpose.is_in_plain_loss(collected) else objective.site,
         )
 
 
 def in_loss_code(module: Module) -> Iterator[tuple[Value, Objective]]:
-    collections = module.operations(Op.PARAMETERS)
-    if not collections:
+    """The walks over a model's parameters that are repeated for each value of a loss."""
+    if not module.operations(Op.PARAMETERS):
         return
     for objective in (*gradients.objectives(module), *gradients.named_objectives(module)):
-        ingredients = gradients.ingredients(module, objective.value)
-        for collected in collections:
-            if collected in ingredients and _is_repeated(collected, objective) and not _is_exempt(module, collected):
+        walks = (part for part in gradients.ingredients(module, objective.value) if part.op is Op.PARAMETERS)
+        for collected in sorted(walks, key=lambda walk: walk.time):
+            is_repeated = _is_repeated(collected, objective) and not _happens_once(module, collected)
+            if is_repeated and not collected.context.no_grad and not _has_no_other_way(module, collected):
                 yield collected, objective
 
 
@@ -83,29 +83,38 @@ def _is_repeated(collected: Value, objective: Objective) -> bool:
     )
 
 
-def _is_exempt(module: Module, collected: Value) -> bool:
-    if collected.context.no_grad or repetition.may_be_traced(module, collected):
-        return True
-    if any(application.transform.guards for application in collected.context.transforms):
+def _happens_once(module: Module, collected: Value) -> bool:
+    """Under a trace, or behind a check that the list is not there yet."""
+    if repetition.may_be_traced(module, collected) or any(a.transform.guards for a in collected.context.transforms):
         return True
     scope = collected.activation or (collected.loops[-1] if collected.loops else None)
-    if scope is not None and flow.is_kept(module, collected) and repetition.happens_once(collected, scope):
-        return True
-    model = collected.inputs[0]
-    if collected.name.startswith("flax."):
-        # The state of the differentiated argument is the only way to its parameters.
+    return scope is not None and flow.is_kept(module, collected) and repetition.happens_once(collected, scope)
+
+
+def _has_no_other_way(module: Module, collected: Value) -> bool:
+    """Whether the parameters are collected in order to differentiate with respect to them."""
+    if collected.name.startswith("flax."):  # the state of the differentiated argument
+        model = collected.inputs[0]
         return any(model.may_be(argument) for a in collected.stack() for argument in a.arguments.values())
-    # A custom autograd function must be given the parameters that it differentiates.
-    applies = (c for c in module.record.calls if c.spread and (c.method == "apply" or c.name.endswith(".apply")))
-    if any(flow.depends_on(given, collected) for call in applies for given in call.spread):
-        return True
-    # Meta-learning's inner steps need the parameters as arguments of `autograd.grad`.
-    inner_steps = [
-        call for call in module.calls_to("torch.autograd.grad") + module.method_calls("gradient") if len(call.args) > 1
+    asked_for = _differentiated_explicitly(module)
+    return collected in asked_for or collected.activation in asked_for
+
+
+@remembered
+def _differentiated_explicitly(module: Module) -> set[object]:
+    """What custom autograd functions and meta-learning's inner steps are given, and the functions with such steps."""
+    applies = (call for call in module.record.calls if call.method == "apply" or call.name.endswith(".apply"))
+    given = [(value, call) for call in applies for value in call.spread]
+    inner_steps = module.calls_to("torch.autograd.grad") + [
+        c for c in module.method_calls("gradient") if c.context.tape
     ]
-    return any(
-        part is collected or (call.name and part.op is Op.PARAMETERS and part.activation is collected.activation)
-        for call in inner_steps
-        if call.name or call.context.tape is not None
-        for part in flow.sources(call.args[1])
-    )
+    given += [(call.args[1], call) for call in inner_steps if len(call.args) > 1]
+    walks = {part: call for part, call in flow.reaching(given).items() if part.op is Op.PARAMETERS}
+    return {*walks, *(walk.activation for walk, call in walks.items() if call.name and not call.spread)}
+
+
+def _collect_once(collected: Value) -> Patch | None:
+    if collected.name.startswith("flax."):
+        return None
+    loops = collected.local_loops
+    return codemods.collect_once(collected.tree, collected.node, loops[0].node if loops else None, name="weights")
