@@ -50,6 +50,8 @@ class Trait(StrEnum):
     LOADED_IN_EVAL_MODE = auto()
     RECURRENT = auto()
     SEQUENTIAL = auto()
+    STACKS_ITS_ARGUMENT = auto()
+    """It is made of copies of the layer that it is given."""
     STATELESS = auto()
     """An optimizer that holds no state of its own."""
     STEPS_ON_METRIC = auto()
@@ -113,5 +115,7 @@ class Row(NamedTuple):
     """For an array type, its array library."""
     stateful_with: str | None = None
     """For an optimizer, the argument without which it keeps no state."""
+    mode_with: Argument | None = None
+    """For a layer, the argument that gives it a training mode, or takes it away by being zero."""
     members: Mapping[str, Row] = MappingProxyType({})
     ancestors: tuple[str, ...] = ()

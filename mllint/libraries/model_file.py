@@ -197,6 +197,7 @@ def _class_row(name: str, table: Table, look_up: Callable[[str], Row | None]) ->
     array, stateful_with = _take(table, "array", str), _take(table, "stateful_with", str, base.stateful_with)
     if array is not None and array not in ARRAY_LIBRARIES:
         raise ValueError(f"`array` must be one of {', '.join(sorted(ARRAY_LIBRARIES))}")
+    mode_with = _argument(table, "mode_with") or base.mode_with
     row = _row(name, table)
     return row._replace(
         traits=row.traits | base.traits,
@@ -205,6 +206,7 @@ def _class_row(name: str, table: Table, look_up: Callable[[str], Row | None]) ->
         kind=kind,
         array=array,
         stateful_with=stateful_with,
+        mode_with=mode_with,
         members=members,
         ancestors=(base.name, *base.ancestors) if base.is_class else (),
     )

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+from mllint.domain import operations
 from mllint.domain.kinds import Role
 from mllint.domain.ops import Op
 from mllint.domain.values import Value
-from mllint.frameworks import operations
 from mllint.source import syntax
 
 _CASTS = (Op.TO, Op.TYPE, Op.FLOAT, Op.DOUBLE, Op.HALF, Op.LONG)

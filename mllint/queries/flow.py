@@ -7,11 +7,11 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
+from mllint.domain import operations
 from mllint.domain.context import Activation, Loop, Site
 from mllint.domain.events import Call, Write
 from mllint.domain.ops import Op
 from mllint.domain.values import Container, Instance, Value
-from mllint.frameworks import operations
 from mllint.queries.module import Module, remembered
 
 AnySite = TypeVar("AnySite", bound=Site)

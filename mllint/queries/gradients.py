@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from mllint.domain import operations
 from mllint.domain.context import Activation, Site
 from mllint.domain.events import Call
 from mllint.domain.kinds import Role
 from mllint.domain.ops import Op
+from mllint.domain.rows import Action
 from mllint.domain.values import Container, Value
-from mllint.frameworks import operations, torch
 from mllint.queries import flow, liveness, purpose
 from mllint.queries.module import Module, remembered
 
@@ -32,13 +33,15 @@ def main_output(value: Value | None) -> Value | None:
 
 @remembered
 def backward_calls(module: Module) -> list[Call]:
-    return [call for call in module.method_calls("backward", "manual_backward") if call.followed is None]
+    return module.events(Action.BACKWARD)
 
 
 def loss_of(backward: Call) -> Value:
     """`loss` in `loss.backward()` and in `accelerator.backward(loss)`."""
-    receiver = backward.receiver
-    assert receiver is not None
+    receiver, named = backward.receiver, backward.slot("loss")
+    if named is not None and named is not receiver:
+        return named
+    receiver = receiver or backward.result
     if not backward.args or receiver.is_array or receiver.op in operations.EFFECTS:
         return receiver
     is_seed = operations.EFFECTS.get(backward.args[0].op) in operations.ALLOCATING
@@ -56,7 +59,7 @@ def objectives(module: Module) -> list[Objective]:
         if application.transform.differentiates and (value := main_output(application.result)):
             found.append(Objective(value, application.call))
     for activation in module.record.activations:
-        is_hook = activation.name in torch.LIGHTNING_TRAINING_HOOKS and activation.function.owner is not None
+        is_hook = purpose.is_training_step(activation.function) and activation.function.owner is not None
         is_automatic = is_hook and not flow.between(backward_calls(module), activation.start, activation.end)
         if is_automatic and activation.returned and (value := main_output(activation.result)):
             found.append(Objective(value, activation.returned[-1][1]))

@@ -5,11 +5,11 @@ from __future__ import annotations
 from enum import IntEnum
 from typing import NamedTuple
 
+from mllint.domain import operations
 from mllint.domain.kinds import Role
+from mllint.domain.operations import Effect
 from mllint.domain.ops import Op
 from mllint.domain.values import Container, External, Instance, Value
-from mllint.frameworks import operations
-from mllint.frameworks.operations import Effect
 from mllint.queries import flow, purpose
 from mllint.queries.module import Module, remembered
 

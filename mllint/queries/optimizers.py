@@ -7,8 +7,8 @@ from collections import defaultdict
 from mllint.domain.events import Call
 from mllint.domain.kinds import Role
 from mllint.domain.ops import Op
+from mllint.domain.rows import Trait
 from mllint.domain.values import Container, Instance, Value
-from mllint.frameworks import catalogue, jax
 from mllint.libraries.shared.models import submodules
 from mllint.queries import flow
 from mllint.queries.module import Module, remembered
@@ -55,10 +55,10 @@ def is_stateful(optimizer: Value) -> bool:
     call = optimizer.call
     if call is None or type(optimizer) is not Instance or optimizer.cls is not None or call.name.endswith(".LBFGS"):
         return False
-    if call.name in jax.STATELESS:
+    if optimizer.has(Trait.STATELESS):
         return any(is_stateful(part) for part in optimizer.inputs if part.role is Role.GRADIENT_TRANSFORMATION)
-    if call.name in catalogue.STATELESS_UNLESS:
-        option = call.argument(2 if call.name.startswith("torch") else 1, catalogue.STATELESS_UNLESS[call.name])
+    if optimizer.row is not None and optimizer.row.stateful_with:
+        option = call.argument(2 if call.name.startswith("torch") else 1, optimizer.row.stateful_with)
         return option is not None and option.constant not in (0, None)
     return True
 

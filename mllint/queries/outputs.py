@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+from mllint.domain import operations
 from mllint.domain.ops import Op
 from mllint.domain.values import Container, Value
-from mllint.frameworks import operations
 
 MEANINGS = {
     Op.SOFTMAX: "probabilities",

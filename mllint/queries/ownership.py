@@ -4,20 +4,23 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from mllint.domain import operations
 from mllint.domain.context import Activation, Site
 from mllint.domain.events import Write
 from mllint.domain.kinds import Kind, Role
 from mllint.domain.ops import Op
+from mllint.domain.rows import Trait
 from mllint.domain.values import Instance, Value
-from mllint.frameworks import catalogue, jax, operations, torch
 from mllint.libraries.shared.models import submodules
 from mllint.queries import flow, repetition
 from mllint.queries.module import Module
 
+_FAMILIES_WITH_BATCH_NORM = ("resnet", "resnext", "wide_resnet", "densenet", "mobilenet", "efficientnet", "inception")
+
 
 def _kind(value: Value) -> Kind | None:
-    is_library_layer = type(value) is Instance and value.cls is None and value.library not in jax.DEFINITION_LIBRARIES
-    return catalogue.kind_of(value.name) if is_library_layer else None
+    is_library_layer = type(value) is Instance and value.cls is None and not value.has(Trait.DEFINITION_ONLY)
+    return value.row.kind if is_library_layer and value.row else None
 
 
 def is_frozen(value: Value) -> bool:
@@ -25,7 +28,10 @@ def is_frozen(value: Value) -> bool:
     if call is None:
         return False
     switches = [call.constant(None, name, True) for name in ("trainable", "elementwise_affine", "affine")]
-    return False in (*switches, call.constant(1 if call.name == torch.PARAMETER else None, "requires_grad", True))
+    return False in (
+        *switches,
+        call.constant(1 if value.op is Op.PARAMETER_OF and call.name else None, "requires_grad", True),
+    )
 
 
 def has_weights(value: Value, made_in: Activation | None = None) -> bool:
@@ -36,33 +42,45 @@ def has_weights(value: Value, made_in: Activation | None = None) -> bool:
 
 def _is_weight(value: Value) -> bool:
     if value.role is Role.VARIABLE:
-        return value.library == "tf" or value.name in jax.TRAINABLE_VARIABLES
+        return value.library == "tf" or value.has(Trait.TRAINABLE)
     kind = _kind(value)
     return is_new_state(value) if value.role is Role.PARAMETER else kind is not None and kind.has_weights
 
 
 def part_with_mode(model: Value) -> Value | None:
     """A dropout or batch-norm layer of the model that really behaves differently in training."""
-    for part in submodules(model):
-        if repetition.is_switched_off(part):
-            continue
-        kind, options = _kind(part), part.call
-        if part.name == "timm.create_model" and options is not None:
-            if str(options.constant(0, "model_name", "")).startswith(torch.FAMILIES_WITH_MODE):
-                return part
-        elif part.name in torch.RECURRENT_LAYERS and options is not None:
-            if type(rate_between := options.constant(None, "dropout", 0)) is float and rate_between > 0:
-                return part
-        elif kind is not None and kind.has_mode and options is not None:
-            rate = options.argument(0, "p", "rate") if kind.operation == "dropout" else options.kwargs.get("dropout")
-            if (rate is None or rate.constant != 0) and options.constant(None, "track_running_stats", True):
-                return part
-    return None
+    return next((part for part in submodules(model) if _has_mode(part) and not repetition.is_switched_off(part)), None)
+
+
+def _has_mode(layer: Value) -> bool:
+    kind, options = _kind(layer), layer.call
+    if kind is None or options is None or layer.row is None:
+        return False
+    if layer.name == "timm.create_model":
+        return str(options.constant(0, "model_name", "")).startswith(_FAMILIES_WITH_BATCH_NORM)
+    if layer.has(Trait.RECURRENT) and options.constant(2, "num_layers", 1) == 1:
+        return False  # its dropout lies between layers
+    if (switch := options.passed(layer.row.mode_with)) is not None:
+        return _is_on(switch) or (kind.has_mode and not switch.is_constant)
+    is_fixed = any(
+        options.constant(None, name, False) is not False for name in ("deterministic", "use_running_average")
+    )
+    inner = [value for value in options.values if value.role is Role.MODEL and _kind(value) is not None]
+    return (
+        kind.has_mode
+        and not is_fixed
+        and (not layer.has(Trait.STACKS_ITS_ARGUMENT) or any(map(_has_mode, inner)) or not inner)
+    )
+
+
+def _is_on(switch: Value) -> bool:
+    setting = switch.constant if switch.is_constant else switch.default_constant
+    return type(setting) in (int, float, bool) and setting > 0
 
 
 def is_new_state(value: Value) -> bool:
     """Whether `value` is the making of a layer, parameter or variable, rather than a use of one."""
-    if value.library in jax.DEFINITION_LIBRARIES or value.call is None:
+    if value.has(Trait.DEFINITION_ONLY) or value.call is None:
         return False
     if type(value) is Instance:
         return value.role in (Role.MODEL, Role.VARIABLE) and value.op is Op.INSTANCE

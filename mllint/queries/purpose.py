@@ -10,8 +10,8 @@ import libcst as cst
 
 from mllint.domain.context import Activation, Site
 from mllint.domain.kinds import Role, words
+from mllint.domain.rows import Trait
 from mllint.domain.values import Function
-from mllint.frameworks import catalogue, jax, torch
 from mllint.source import syntax
 
 _LOSS = words("loss losses penalty penalties objective criterion cost nll elbo reg regularizer regulariser")
@@ -24,6 +24,9 @@ _SET_UP = words("init initialize initialise setup build configure load restore c
 _CONSTRUCTORS = words("__init__ __post_init__ __new__ __setstate__ setup build configure_optimizers configure_model")
 _DRIVERS = words("main train fit run evaluate eval epoch loop optimize optimise solve benchmark learn")
 _STEP_FUNCTIONS = words("forward train_step training_step")
+_EVALUATION_HOOKS = words("validation_step test_step predict_step")
+_PER_BATCH = _STEP_FUNCTIONS | _EVALUATION_HOOKS | words("call __call__")
+_JAX_MODULES = words("jax nnx equinox objax linen haiku")
 _FRESH_BY_DESIGN = words(
     "init initial start zero example dummy sample samples noise random mean mode variance stddev std entropy "
     "covariance state states snapshot copy new fresh empty default"
@@ -54,7 +57,16 @@ def is_loss(function: Function) -> bool:
     if function.name in ("forward", "__call__", "call") and function.owner is not None:
         bases = [base.name.rpartition(".")[2] for base in function.owner.library_bases]
         return function.owner.instance_role is Role.LOSS or any(map(says_loss, [_class_name(function), *bases]))
-    return function.name in torch.LIGHTNING_TRAINING_HOOKS or (says_loss(function.name) and not is_set_up(function))
+    return is_training_step(function) or (says_loss(function.name) and not is_set_up(function))
+
+
+def is_training_step(function: Function) -> bool:
+    """A method whose result a trainer differentiates. Lightning's name for it says so under any base class."""
+    return function.has(Trait.TRAINING_HOOK) or function.name == "training_step"
+
+
+def is_evaluation_hook(function: Function) -> bool:
+    return function.has(Trait.EVALUATION_HOOK) or function.name in _EVALUATION_HOOKS
 
 
 def is_metric(function: Function) -> bool:
@@ -83,12 +95,12 @@ def is_per_batch(function: Function) -> bool:
         return function.owner.instance_role is Role.OPTIMIZER
     if function.name in ("call", "__call__"):
         return function.owner.instance_role in (Role.MODEL, Role.LOSS)
-    return function.name in catalogue.PER_BATCH_METHODS
+    return function.has(Trait.PER_BATCH) or function.name in _PER_BATCH
 
 
 def is_jax_module_method(function: Function) -> bool:
     """Such methods are written to be traced by whoever uses the module."""
-    return function.owner is not None and function.owner.library in jax.JAX_LIBRARIES | jax.DEFINITION_LIBRARIES
+    return function.owner is not None and function.owner.library in _JAX_MODULES
 
 
 def is_constructor(function: Function) -> bool:
@@ -165,6 +177,6 @@ def is_in_test_file(site: Site) -> bool:
 
 def _is_test(function: Function) -> bool:
     name = function.name
-    if not name.startswith("test") or name == "test" or name in catalogue.PER_BATCH_METHODS:
+    if not name.startswith("test") or name == "test" or name in _PER_BATCH:
         return False
     return is_in_test_file(function) or "Test" in _class_name(function) or not syntax.parameters(function.node)

@@ -9,8 +9,8 @@ from mllint.domain.context import Activation, Loop, Site
 from mllint.domain.events import Call
 from mllint.domain.kinds import Role
 from mllint.domain.ops import Op
+from mllint.domain.rows import Action
 from mllint.domain.values import Transformed, Value
-from mllint.frameworks import torch
 from mllint.libraries.shared.models import submodules
 from mllint.queries import flow, gradients, optimizers
 from mllint.queries.module import Module, remembered
@@ -41,11 +41,9 @@ def optimizer_steps(module: Module) -> list[Step]:
             found.append(Step(call, call.args[0], True))
         elif receiver.role is Role.OPTIMIZER or not (receiver.role or call.values or receiver in schedulers):
             found.append(Step(call, receiver, False))
-    found += [
-        Step(call, call.args[0], True)
-        for call in module.calls_to(torch.XLA_STEP)
-        if len(call.values) == 1 and call.args
-    ]
+    for call in module.events(Action.STEP):
+        if call.method != "step" and (optimizer := call.slot("optimizer")) is not None:
+            found.append(Step(call, optimizer, optimizer is not call.receiver))
     return sorted(found, key=lambda step: step.call.time)
 
 

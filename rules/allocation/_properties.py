@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+from mllint.domain import operations
 from mllint.domain.context import Activation
+from mllint.domain.operations import Effect
 from mllint.domain.ops import Op
 from mllint.domain.values import Container, Value
-from mllint.frameworks import operations
-from mllint.frameworks.operations import Effect
 from mllint.queries import flow, purpose
 from mllint.queries.module import Module, remembered
 

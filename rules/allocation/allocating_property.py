@@ -2,8 +2,8 @@ from collections.abc import Iterator
 from functools import partial
 
 from mllint.api import Activation, Finding, Module, Op, Role, Severity, Value, flow, rule
-from mllint.frameworks import operations
-from mllint.frameworks.operations import Effect
+from mllint.domain import operations
+from mllint.domain.operations import Effect
 from mllint.queries import purpose, repetition
 
 from . import _moving, _properties

@@ -24,9 +24,9 @@ from mllint.api import (
     rule,
     syntax,
 )
+from mllint.domain import operations
 from mllint.domain.kinds import words
-from mllint.frameworks import operations, torch
-from mllint.frameworks.operations import Effect
+from mllint.domain.operations import Effect
 from mllint.queries import gradients, liveness, purpose, repetition, terms
 from mllint.queries.module import remembered
 
@@ -152,7 +152,7 @@ def additions_with_gradients_on(module: Module) -> Iterator[Addition]:
             continue
         if type(added) is not Value or added.library not in ("torch", None) or added.role is Role.MODEL:
             continue
-        if not any(activation.name in torch.LIGHTNING_EVALUATION_HOOKS for activation in write.stack()):
+        if not any(purpose.is_evaluation_hook(activation.function) for activation in write.stack()):
             yield addition
 
 

@@ -2,7 +2,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from mllint.api import Activation, Call, Finding, Module, Op, Patch, Role, Severity, Site, Value, codemods, flow, rule
-from mllint.frameworks import jax, tensorflow, torch
+from mllint.domain.rows import Trait
 from mllint.queries import ownership, purpose, repetition
 from mllint.queries.module import remembered
 
@@ -86,7 +86,7 @@ def _optimizers_made(module: Module) -> list[Call]:
 def _must_persist(value: Value, scope: Activation) -> bool:
     if value.role is Role.PARAMETER and value.op is not Op.PARAMETER_OF:
         return False  # a tensor that asks for its own gradient
-    if any(cls.name == torch.PARAMETER for check in flow.isinstance_checks(value) for cls in check.args[-1:]):
+    if any(cls.name == value.name != "" for check in flow.isinstance_checks(value) for cls in check.args[-1:]):
         return False  # it keeps the type of a Parameter that exists already
     is_tensorflow_variable = value.role is Role.VARIABLE and value.library == "tf"
     with_mode = (
@@ -105,8 +105,8 @@ def _repeating_function(site: Site) -> Activation | None:
         if purpose.is_constructor(function) or function.cached or function.binding == "property":
             return None
         if purpose.is_forward(function) and function.owner is not None:
-            return activation if function.owner.library not in jax.DEFINITION_LIBRARIES else None
-        if application is not None and application.transformed.name == tensorflow.FUNCTION:
+            return activation if not function.owner.has(Trait.DEFINITION_ONLY) else None
+        if application is not None and application.transformed.name == "tensorflow.function":
             return activation
     return None
 

@@ -20,7 +20,7 @@ from mllint.api import (
     rule,
 )
 from mllint.domain.conditions import Relation
-from mllint.frameworks import tensorflow, torch
+from mllint.domain.rows import Trait
 from mllint.libraries.shared.models import submodules
 from mllint.queries import optimizers, ownership
 from mllint.queries.module import remembered
@@ -119,8 +119,12 @@ def _layers_taken_in(module: Module, container: Container) -> list[Value]:
 def _is_checked_to_be_module(write: Write) -> bool:
     tests = (c.operands[0].call for c in write.conditions() if c.relation is Relation.TRUTH and c.holds)
     checks = (test for test in tests if test is not None and test.name == "builtins.isinstance")
-    is_checked = any(check.args[:1] == [write.value] and check.args[-1].name == torch.MODULE for check in checks)
+    is_checked = any(check.args[:1] == [write.value] and _is_module_class(check.args[-1]) for check in checks)
     return is_checked or write.value.role is Role.MODEL
+
+
+def _is_module_class(cls: Value) -> bool:
+    return any(row.kind is not None and row.kind.role is Role.MODEL for row in cls.rows)
 
 
 def _is_pick(value: Value) -> bool:
@@ -144,7 +148,7 @@ def _may_be_run(module: Module, write: Write) -> bool:
 
 def _is_handed_on(module: Module, item: Value) -> bool:
     for call in flow.passed_to(module, item):
-        is_registered = call.method in torch.REGISTERING_METHODS or call.name == "builtins.setattr"
+        is_registered = call.has(Trait.REGISTERS) or call.name == "builtins.setattr"
         if is_registered or call.opaque or call.result.role is Role.OPTIMIZER:
             return True
     if any(
@@ -166,7 +170,7 @@ def untracked_variables(module: Module) -> Iterator[tuple[Write, Value]]:
     """Trainable `tf.Variable`s kept on a Keras layer."""
     for write, _ in ownership.model_attributes(module, "keras"):
         for item in flow.held(write.value):
-            is_variable = item.name == tensorflow.VARIABLE and ownership.is_new_state(item)
+            is_variable = item.name == "tensorflow.Variable" and ownership.is_new_state(item)
             is_trainable = is_variable and not ownership.is_frozen(item) and item.dtype not in ("int", "bool")
             if is_trainable and id(item.node) not in _trained_by_hand(module):
                 yield write, item

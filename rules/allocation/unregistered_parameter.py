@@ -16,7 +16,7 @@ from mllint.api import (
     rule,
     syntax,
 )
-from mllint.frameworks import operations
+from mllint.domain import operations
 from mllint.queries import conversions, ownership
 
 

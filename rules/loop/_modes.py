@@ -5,8 +5,8 @@ from functools import cached_property
 from itertools import islice
 
 from mllint.api import Call, Instance, Module, Op, Site, Value, flow
+from mllint.domain.rows import Trait
 from mllint.domain.values import Class
-from mllint.frameworks import torch
 from mllint.libraries.shared.models import submodules
 from mllint.queries import gradients, ownership, steps
 from mllint.queries.module import remembered
@@ -47,7 +47,7 @@ class History:
             asked = [options[name].constant for name in ("weights", "pretrained") if name in options]
             if (
                 part.op is Op.LOADED
-                or part.name == torch.PRETRAINED_TRANSFORMER
+                or part.has(Trait.LOADED_IN_EVAL_MODE)
                 or any(a not in (None, False) for a in asked)
             ):
                 return part
@@ -69,8 +69,8 @@ class History:
         model = self.model
         last = next((switch for switch in flow.back_from(self.switches, call.time) if switch.precedes(call)), None)
         if last is None:
-            if model.name == torch.PRETRAINED_TRANSFORMER:
-                return False  # it is loaded in evaluation mode
+            if model.has(Trait.LOADED_IN_EVAL_MODE):
+                return False
             if model.context.entry != call.context.entry:
                 is_served = model.context.entry == 0 and not self.switches and self.loading is not None
                 return is_served or self._is_private

@@ -21,19 +21,33 @@ from mllint.api import (
     rule,
     syntax,
 )
+from mllint.domain import operations
 from mllint.domain.conditions import Relation
-from mllint.frameworks import catalogue, jax, operations, tensorflow, torch
-from mllint.frameworks.operations import Effect
-from mllint.queries import conversions, excuses
+from mllint.domain.operations import Effect
+from mllint.domain.rows import Trait
+from mllint.queries import conversions
 from mllint.queries.module import remembered
 from mllint.source.positions import Positions
 from mllint.source.tree import Tree
 
 # Code that times or warms up a kernel drops its result too, so only operations that look like updates count.
 _LOOK_IN_PLACE = (Effect.KEEP, Effect.RESHAPE, Effect.CAST, Effect.COMBINE)
+_WITH_BATCH_OBJECTS = ("torch_geometric", "transformers")
+"""Their batches move in place on `to(device)`."""
 
 
-@rule("MLL606", "discarded-result", Severity.ERROR, unless=(excuses.expects_an_error,))
+def _expects_an_error(module: Module, finding: Finding) -> bool:
+    """The statement is there to see whether it raises."""
+    for ancestor in finding.at.tree.ancestors(finding.at.node):
+        managers = [syntax.code(item).lower() for item in ancestor.items] if type(ancestor) is cst.With else []
+        if any("raises" in manager or "warns" in manager for manager in managers):
+            return True
+        if type(ancestor) is cst.Try and len(ancestor.body.body) == 1:
+            return True
+    return False
+
+
+@rule("MLL606", "discarded-result", Severity.ERROR, unless=(_expects_an_error,))
 def check(module: Module) -> Iterator[Finding]:
     """The result of a pure operation is dropped.
 
@@ -99,7 +113,7 @@ def _is_pure(module: Module, call: Call) -> bool:
     result, receiver = call.result, call.receiver
     if not call.kwargs.keys().isdisjoint(("out", "inplace", "copy")):
         return False
-    if call.name in jax.PURE_UPDATES | tensorflow.PURE_UPDATES or result.op is Op.AT_UPDATE:
+    if call.has(Trait.PURE_UPDATE) or result.op is Op.AT_UPDATE:
         return True
     if receiver is None:
         is_in_place = call.name.startswith("torch.nn.") and call.args[-1:] != [] and call.args[-1].constant is True
@@ -107,7 +121,12 @@ def _is_pure(module: Module, call: Call) -> bool:
     if receiver.role is Role.TRAIN_STATE:
         return result.role is Role.TRAIN_STATE
     if receiver.library == "tf.data":
-        return call.method in tensorflow.PIPELINE_STAGES
+        stage = module.catalogue.row("tensorflow.data.Dataset")
+        return (
+            stage is not None
+            and call.method in stage.members
+            and Trait.PURE_UPDATE in stage.members[call.method].traits
+        )
     if call.method in ("replace", "_replace"):
         return _is_immutable_record(receiver)
     op = operations.SYNONYMS.get(call.method, call.method)
@@ -148,7 +167,7 @@ def _is_checked_to_be_array(value: Value, call: Call) -> bool:
     return any(
         check is not None
         and check.args[:1] == [value]
-        and (check.name == "torch.is_tensor" or check.args[-1].name in catalogue.ARRAY_TYPES)
+        and (check.name == "torch.is_tensor" or any(row.array for row in check.args[-1].rows))
         for check in checks
     )
 
@@ -169,7 +188,7 @@ def _is_batch(module: Module, value: Value, call: Call) -> bool:
     """Whether an unknown value is a loop's data: it goes into a call that computes something, and is no model."""
     if value.holder.op is not Op.ELEMENT or not call.loops or value.role is not None:
         return False
-    if call.method == "to" and module.calls_under(*torch.IN_PLACE_BATCHES):
+    if call.method == "to" and not module.libraries.isdisjoint(_WITH_BATCH_OBJECTS):
         return False
     is_model = any(flow.calls_on(module, value, method) for method in ("parameters", "train", "eval"))
     if is_model or any(other.callee is value for other in flow.during(flow.opaque_calls(module), call.loops[-1])):

@@ -18,7 +18,7 @@ from mllint.api import (
     flow,
     rule,
 )
-from mllint.frameworks import torch
+from mllint.domain.rows import Action
 from mllint.queries import ownership, purpose
 
 
@@ -54,7 +54,7 @@ def check(module: Module) -> Iterator[Finding]:
 
     Fix: unsafe; adds `training=self.training`, or makes the attention's rate depend on it.
     """
-    for call in module.calls_to(*torch.FUNCTIONAL_DROPOUTS, torch.ATTENTION):
+    for call in module.events(Action.DROPOUT, Action.ATTENTION):
         method = call.activation
         if method is None or method.receiver is None or method.receiver.role is not Role.MODEL:
             continue
@@ -64,7 +64,7 @@ def check(module: Module) -> Iterator[Finding]:
             and not _samples_on_purpose(call, method)
         ):
             mode = f"{next(iter(method.arguments))}.training"
-            is_attention = call.name == torch.ATTENTION
+            is_attention = call.action is Action.ATTENTION
             yield Finding(
                 call,
                 f"the dropout of `{call.title}` stays on after `eval()`",
@@ -95,8 +95,8 @@ def _is_usable(module: Module, method: Activation) -> bool:
 
 
 def _is_always_on(module: Module, call: Call) -> bool:
-    is_attention = call.name == torch.ATTENTION
-    rate = call.argument(4, "dropout_p") if is_attention else call.argument(1, "p")
+    is_attention = call.action is Action.ATTENTION
+    rate = call.slot("rate")
     if rate is not None and any(option.constant == 0 for option in rate.options):
         return False
     if is_attention:  # only a fixed rate: one that was passed in or computed may follow the mode
@@ -106,11 +106,11 @@ def _is_always_on(module: Module, call: Call) -> bool:
             w.activation is call.activation for w in flow.stores(module, rate)
         )
         return is_read_here or type(call.node_of(rate)) in (cst.Attribute, cst.Float)
-    return call.argument(2, "training") is None and not call.has_unknown_arguments
+    return call.slot("training") is None and not call.has_unknown_arguments
 
 
 def _follow_mode(call: Call, mode: str) -> Patch | None:
-    rate = call.argument(4, "dropout_p")
-    if call.name == torch.ATTENTION and rate is not None and (node := call.node_of(rate)) is not None:
+    rate = call.slot("rate")
+    if call.action is Action.ATTENTION and rate is not None and (node := call.node_of(rate)) is not None:
         return codemods.rewrite(call.tree, node, f"{{0}} if {mode} else 0.0", title="Follow the module's mode")
     return codemods.add_keyword(call.tree, call.node, "training", mode) if type(call.node) is cst.Call else None

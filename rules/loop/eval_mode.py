@@ -21,7 +21,7 @@ from mllint.api import (
     flow,
     rule,
 )
-from mllint.frameworks import torch
+from mllint.domain.rows import Action, Trait
 from mllint.queries import gradients, purpose, steps
 from mllint.queries.module import remembered
 
@@ -118,19 +118,19 @@ def _is_whole_model_call(call: Call) -> bool:
     model, written = call.callee, call.written
     if type(model) is not Instance or model.library not in ("torch", "nnx"):
         return False
-    if model.derives_from(torch.LIGHTNING_MODULE) and model.op is not Op.LOADED:
+    if model.has(Trait.SWITCHES_OWN_MODE) and model.op is not Op.LOADED:
         return False
     if written is None or call.context.in_unknown_manager:
         return False
-    if any(a.name in torch.PER_BATCH_METHODS and a.receiver and a.receiver.role for a in call.stack()):
+    if any(purpose.is_per_batch(a.function) and a.receiver and a.receiver.role for a in call.stack()):
         return False
     return written.callee is model or type(written.callee) is Transformed or written.receiver is model
 
 
 def _mode_dependent_part(module: Module, call: Call) -> Value | None:
-    for dropout in flow.between(module.calls_to(*torch.FUNCTIONAL_DROPOUTS), call.time, call.end):
-        mode = dropout.argument(2, "training")
-        if mode is not None and mode.key == "training" and dropout.constant(1, "p", 0.5) != 0:
+    for dropout in flow.between(module.events(Action.DROPOUT), call.time, call.end):
+        mode, rate = dropout.slot("training"), dropout.slot("rate")
+        if mode is not None and mode.key == "training" and (rate is None or rate.constant != 0):
             return dropout.result
     inner = flow.between(module.record.model_calls, call.time - 1, call.end)
     is_told = any(not other.kwargs.keys().isdisjoint(("deterministic", "use_running_average")) for other in inner)

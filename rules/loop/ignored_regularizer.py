@@ -20,7 +20,6 @@ from mllint.api import (
     rule,
     syntax,
 )
-from mllint.frameworks import tensorflow
 from mllint.libraries.shared.models import submodules
 from mllint.queries import gradients
 from mllint.queries.module import remembered
@@ -87,7 +86,7 @@ def regularised_layer(output: Value) -> Value | None:
     for part in flow.sources(output):
         for layer in submodules(part) if type(part) is Instance else [part] if part.op is Op.PARAMETER_OF else []:
             options = layer.call.kwargs if layer.call is not None and layer.library in ("keras", "tf") else {}
-            if any(name in tensorflow.REGULARIZER_ARGUMENTS and _is_set(value) for name, value in options.items()):
+            if any(name.endswith("regularizer") and _is_set(value) for name, value in options.items()):
                 return layer
     return None
 

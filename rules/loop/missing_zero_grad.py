@@ -20,16 +20,16 @@ from mllint.api import (
     rule,
     syntax,
 )
+from mllint.domain.rows import Action
 from mllint.domain.values import External
-from mllint.frameworks import torch
-from mllint.queries import gradients, optimizers, steps
+from mllint.queries import gradients, optimizers, purpose, steps
 from mllint.queries.module import remembered
 
 
 def _only_takes_the_time(module: Module, finding: Finding) -> bool:
     """A benchmark: a function reads the clock around steps on one made-up batch, and throws its model away."""
     backward, function = finding.at, finding.at.activation
-    if function is None or not isinstance(backward, Call) or not flow.during(module.calls_under("time."), function):
+    if function is None or not isinstance(backward, Call) or not flow.during(module.events(Action.CLOCK), function):
         return False
     parts = gradients.ingredients(module, gradients.loss_of(backward))
     models = [a.receiver for part in parts for a in part.stack() if a.receiver and a.start > function.start]
@@ -117,7 +117,7 @@ def _round_of(backward: Call, step: Call) -> Loop | Activation | None:
     """What repeats the two together."""
     if loops := backward.shared_loops(step):
         return loops[-1]
-    hooks = (a for a in backward.stack() if a.name in torch.LIGHTNING_TRAINING_HOOKS and a in step.stack())
+    hooks = (a for a in backward.stack() if purpose.is_training_step(a.function) and a in step.stack())
     return next(hooks, None)
 
 

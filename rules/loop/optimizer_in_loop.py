@@ -18,8 +18,7 @@ from mllint.api import (
     flow,
     rule,
 )
-from mllint.frameworks import jax, torch
-from mllint.queries import optimizers, repetition
+from mllint.queries import optimizers, purpose, repetition
 
 _RESETS = ("load_state_dict", "reset_parameters", "set_weights", "load_weights", "requires_grad_")
 
@@ -86,7 +85,7 @@ def in_loops(module: Module) -> Iterator[tuple[Call, Site]]:
             loop = call.loops[-1]
             if _trains_on(module, call, optimizer, updates, loop) and not _is_new_phase(module, call, loop):
                 yield call, loop
-        elif hook := next((a for a in call.stack() if a.name in torch.LIGHTNING_TRAINING_HOOKS), None):
+        elif hook := next((a for a in call.stack() if purpose.is_training_step(a.function)), None):
             models = optimizers.trained_by(optimizer)
             is_each_time = not any(repetition.guards_within(call, hook))
             if updates and is_each_time and models and not any(model.holder.is_within(hook) for model in models):
@@ -103,7 +102,7 @@ def _started_by(call: Call) -> Value | None:
     """The optimizer whose state this call sets to zero."""
     if call.result.call is call and call.result.role is Role.OPTIMIZER and call.result.op is Op.INSTANCE:
         return call.result
-    if call.name == f"{jax.TRAIN_STATE}.create" and "params" in call.kwargs:
+    if call.result.role is Role.TRAIN_STATE and call.name.endswith(".create") and "params" in call.kwargs:
         return call.kwargs.get("tx")
     is_optax = call.receiver is not None and call.receiver.role is Role.GRADIENT_TRANSFORMATION
     return call.receiver if is_optax and call.method == "init" and call.args else None

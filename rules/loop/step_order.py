@@ -19,8 +19,8 @@ from mllint.api import (
     flow,
     rule,
 )
-from mllint.frameworks import torch
-from mllint.queries import gradients, liveness, optimizers, repetition, steps
+from mllint.domain.rows import Action, Trait
+from mllint.queries import gradients, liveness, optimizers, purpose, repetition, steps
 from mllint.queries.module import remembered
 
 _PLACES = {
@@ -174,9 +174,8 @@ def _may_have_stepped(module: Module, call: Call, scheduler: Value, optimizer: V
 
 
 def misplaced(module: Module) -> Iterator[Misplaced]:
-    methods = [call for call in module.method_calls(*torch.CLIPPING_METHODS) if call.followed is None]
     by_hand = [c for c in module.method_calls("clamp_", "clip_") if c.receiver and _is_gradient(c.receiver)]
-    for clip in module.calls_to(*torch.CLIPS) + methods + by_hand:
+    for clip in module.events(Action.CLIP) + by_hand:
         rounds = [loop for loop in clip.loops if flow.during(gradients.backward_calls(module), loop)]
         scope = rounds[-1] if rounds else next(reversed(list(clip.stack())), None)
         if scope is not None and not _only_measures(clip) and (found := _judge(module, clip, scope)):
@@ -244,14 +243,14 @@ def _is_still_scaled(module: Module, backward: Call, clip: Call) -> bool:
     limit = clip.argument(1, "max_norm", "clip_value")
     if limit is not None and any(part.call and part.call.method == "get_scale" for part in flow.sources(limit)):
         return False
-    may_unscale = (module.method_calls("unscale_"), flow.opaque_calls(module))
+    may_unscale = (module.events(Action.UNSCALE), module.method_calls("unscale_"), flow.opaque_calls(module))
     return not any(flow.between(calls, backward.end, clip.time) for calls in may_unscale)
 
 
 def _is_in_automatic_step(clip: Call) -> bool:
-    hook = next((a for a in clip.stack() if a.name in torch.LIGHTNING_TRAINING_HOOKS), None)
-    owner = hook.function.owner if hook else None
-    if owner is None or not owner.derives_from(torch.LIGHTNING_MODULE):
+    hook = next((a for a in clip.stack() if purpose.is_training_step(a.function)), None)
+    owner = hook.function.owner if hook and hook.function.has(Trait.TRAINING_HOOK) else None
+    if owner is None:
         return False
     return "automatic_optimization" not in owner.frame.tree.attribute_stores
 

@@ -4,7 +4,7 @@ from functools import partial
 import libcst as cst
 
 from mllint.api import Finding, Module, Op, Patch, Premise, Role, Severity, Site, Value, codemods, flow, rule, syntax
-from mllint.frameworks import operations
+from mllint.domain import operations
 from mllint.queries import gradients, liveness, outputs, purpose, steps
 from mllint.queries.module import remembered
 

@@ -18,8 +18,8 @@ from mllint.api import (
     flow,
     rule,
 )
+from mllint.domain import operations
 from mllint.domain.events import LossCall
-from mllint.frameworks import operations
 from mllint.queries import gradients, liveness, purpose, terms
 from mllint.queries.gradients import Objective
 from mllint.queries.liveness import Flow, status
