@@ -125,7 +125,12 @@ def reaches_loss(module: Module, value: Value) -> bool:
 def _with_gradient(module: Module) -> dict[Value, Objective]:
     asked = [*module.method_calls("minimize", "add_loss"), *module.calls_to("torch.autograd.grad")]
     found = [*objectives(module), *(Objective(call.args[0], call) for call in asked if call.args)]
-    found += named_objectives(module)
+    found += [
+        Objective(value, activation.call, activation)
+        for activation in module.record.activations
+        if purpose.is_loss(activation.function)
+        for value in _main_outputs(activation)
+    ]
     found += [
         Objective(write.value, write)
         for write in module.record.writes

@@ -3,7 +3,7 @@ from functools import partial
 
 import libcst as cst
 
-from mllint.api import Finding, Module, Op, Patch, Premise, Role, Severity, Site, Value, codemods, flow, rule, syntax
+from mllint.api import Finding, Module, Op, Patch, Premise, Role, Severity, Value, codemods, flow, rule, syntax
 from mllint.domain import operations
 from mllint.queries import gradients, liveness, outputs, purpose, steps
 from mllint.queries.module import remembered
@@ -40,7 +40,7 @@ def check(module: Module) -> Iterator[Finding]:
     Fix: unsafe; uses `log_softmax` or `log_sigmoid`, when the two calls are nested.
     """
     for log, activation in logs_of_probabilities(module):
-        loss = _loss_of(module, log)
+        loss = gradients.flows_back_to(module, log)
         can_underflow = not _is_learned_rate(activation) and not _is_chance_of_own_draw(module, log, activation)
         yield Finding(
             log,
@@ -48,26 +48,18 @@ def check(module: Module) -> Iterator[Finding]:
             f"use the fused `log_{activation.op}` on the logits",
             because=[
                 Premise(f"this {activation.op} can round to 0 or 1", can_underflow, activation),
-                Premise("a gradient passes through the log", True if loss else None),
+                Premise("a gradient passes through the log", True if loss or _is_likelihood(log) else None),
             ],
-            harm=(loss, "the NaN reaches the weights from this loss") if loss and not _is_function(loss) else None,
+            harm=(loss.site, "the NaN reaches the weights from this loss") if loss and not loss.function else None,
             fix=partial(_fuse, log, activation),
             cause=activation,
         )
 
 
-def _loss_of(module: Module, log: Value) -> Site | None:
-    """Where the log is differentiated; or the loss or log-likelihood that it goes into."""
-    if (objective := gradients.flows_back_to(module, log)) is not None:
-        return objective.site
-    for function in () if log.context.no_grad else log.stack():
-        if function.is_entry and function.result and "likelihood" in purpose.words_of(function.name):
-            return function.call if log in flow.sources(function.result, liveness.blocks) else None
-    return None
-
-
-def _is_function(site: Site) -> bool:
-    return isinstance(site.node, cst.FunctionDef | cst.Decorator)
+def _is_likelihood(log: Value) -> bool:
+    """Whether it goes into the result of a function that offers a log-likelihood for its callers to maximise."""
+    offered = (f.result for f in log.stack() if f.is_entry and "likelihood" in purpose.words_of(f.name))
+    return not log.context.no_grad and any(log in flow.sources(result, liveness.blocks) for result in offered if result)
 
 
 def _is_learned_rate(activation: Value) -> bool:
