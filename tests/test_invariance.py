@@ -61,7 +61,7 @@ def outcome(case, files):
         found.update((name, f.code, statement_number(text, f.line), f.fix and f.fix.safety) for f in findings)
         for unsafe in {finding.fix.safety == "unsafe" for finding in findings if finding.fix}:
             fixed = linter.fix_text(text, path, unsafe=unsafe)
-            assert fixed.text != text
+            assert fixed.text != text or any("(not fixed: " in left.help for left in fixed.diagnostics)
             compile(fixed.text, path, "exec")
             assert linter.fix_text(fixed.text, path, unsafe=unsafe).text == fixed.text
             found.update((name, left.code, "left after fixing", unsafe) for left in fixed.diagnostics)

@@ -1,8 +1,10 @@
 """Applies fixes to text, pass after pass, until none is left."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Callable, Iterable, Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from mllint.diagnostics import Diagnostic, Edit
 from mllint.engine.results import is_fixable
@@ -12,6 +14,9 @@ from mllint.source.errors import SourceError
 from mllint.source.lines import LINE_END, LineTable, first_line_end
 from mllint.source.parsing import check_syntax
 from mllint.source.sources import Sources
+
+if TYPE_CHECKING:
+    from mllint.engine.fix_guard import Faults
 
 MAX_PASSES = 100
 _ASSIGNED_NAME = re.compile(r"(?:^|[\r\n])[ \t]*(?:\w+\.)?(\w+) = ")
@@ -35,22 +40,88 @@ class Settled(NamedTuple):
     passes: list[list[Splice]]
 
 
-def settle(sources: Sources, lint: Callable[[Sources], list[Diagnostic]], unsafe: bool) -> Settled:
-    """Fixes that overlap wait for a later pass. If fixing never ends, nothing is changed."""
+class _Guard:
+    """Lets through the fixes that bring no new error, warning or undefined name."""
+
+    def __init__(self, faults: Callable[[Sources], Faults | None]) -> None:
+        self._faults = faults
+        self._known: dict[tuple[str, ...], Faults | None] = {}
+        self._refused: dict[object, str] = {}
+
+    def refusal(self, sources: Sources, found: Diagnostic) -> str:
+        return self._refused.get(_fix_identity(sources, found), "") if self._refused and found.fix else ""
+
+    def harmless(self, sources: Sources, candidates: list[Diagnostic]) -> list[Diagnostic]:
+        """Some that are harmless together, and none only if each is harmful alone. The rest wait for a later pass."""
+        while waiting := [found for found in candidates if not self.refusal(sources, found)]:
+            group = _compatible(sources, waiting)[0]
+            while group and (harm := self._harm(sources, group)):
+                if len(group) == 1:
+                    self._refused[_fix_identity(sources, group[0])] = harm
+                    break
+                group = group[: len(group) // 2]
+            else:
+                return group
+        return []
+
+    def _harm(self, sources: Sources, group: list[Diagnostic]) -> str:
+        before = self._faults_of(sources)
+        splices = _compatible(sources, group)[1]
+        if before is None or not _keeps_syntax(sources, splices):  # `settle` reports broken syntax as our fault
+            return ""
+        after = self._faults_of(apply_splices(sources, splices))
+        # One fix alone may need several passes, so its own finding may remain.
+        return "code that cannot be checked" if after is None else after.new_since(before, group * (len(group) > 1))
+
+    def _faults_of(self, sources: Sources) -> Faults | None:
+        key = tuple(sources.values())
+        if key not in self._known:
+            self._known[key] = self._faults(sources)
+        return self._known[key]
+
+
+def _fix_identity(sources: Sources, found: Diagnostic) -> object:
+    """Stays the same while other fixes move the finding."""
+    lines = LineTable(sources[found.cell])
+    line = lines.line(found.line)
+    same_above = sum(lines.line(number) == line for number in range(1, found.line))
+    return (
+        found.code,
+        found.cell,
+        line,
+        same_above,
+        found.column,
+        found.fix and tuple(e.content for e in found.fix.edits),
+    )
+
+
+def settle(
+    sources: Sources,
+    lint: Callable[[Sources], list[Diagnostic]],
+    unsafe: bool,
+    faults: Callable[[Sources], Faults | None] = lambda sources: None,
+) -> Settled:
+    """Fixes that overlap wait for a later pass. If fixing never ends, nothing is changed.
+
+    A fix that adds to the `faults` of the text is dropped, and its finding's help says so.
+    """
     original = Settled(sources, [], lint(sources), [])
-    state = original
+    state, guard = original, _Guard(faults)
     for _ in range(MAX_PASSES):
         candidates = [diagnostic for diagnostic in state.diagnostics if is_fixable(diagnostic, unsafe)]
-        chosen, splices = _compatible(state.sources, candidates)
+        chosen, splices = _compatible(state.sources, guard.harmless(state.sources, candidates))
         faulty: list[Diagnostic] = []
         if chosen and not _keeps_syntax(state.sources, splices):
             faulty = [
                 one for one in candidates if not _keeps_syntax(state.sources, _compatible(state.sources, [one])[1])
             ]
-            chosen, splices = _compatible(state.sources, [one for one in candidates if one not in faulty][:1])
+            sound = [one for one in candidates if one not in faulty]
+            chosen, splices = _compatible(
+                state.sources, next(filter(None, (guard.harmless(state.sources, [one]) for one in sound)), [])
+            )
         if not chosen:
-            faults = [_fault(one, "would break the syntax") for one in faulty]
-            return state._replace(diagnostics=state.diagnostics + faults)
+            left = [_without_fix(one, guard.refusal(state.sources, one)) for one in state.diagnostics]
+            return state._replace(diagnostics=left + [_fault(one, "would break the syntax") for one in faulty])
         sources = apply_splices(state.sources, splices)
         state = Settled(sources, state.fixed + chosen, lint(sources), [*state.passes, splices])
     codes = {diagnostic.code for diagnostic in state.diagnostics if is_fixable(diagnostic, unsafe)}
@@ -113,6 +184,14 @@ def _keeps_syntax(sources: Sources, splices: Sequence[Splice]) -> bool:
     except SourceError:
         return False
     return not document.broken
+
+
+def _without_fix(found: Diagnostic, harm: str) -> Diagnostic:
+    return (
+        found._replace(fix=None, help=f"{found.help} (not fixed: the edit would bring {harm})".lstrip())
+        if harm
+        else found
+    )
 
 
 def _fault(diagnostic: Diagnostic, reason: str) -> Diagnostic:

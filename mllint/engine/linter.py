@@ -7,7 +7,7 @@ from collections import ChainMap
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from mllint.diagnostics import Diagnostic
+from mllint.diagnostics import Diagnostic, Severity
 from mllint.engine.comments import importers, unsuppressed
 from mllint.engine.placement import at_place_to_edit
 from mllint.engine.registry import all_rules
@@ -29,6 +29,7 @@ from mllint.source.stack import with_deep_stack
 if TYPE_CHECKING:
     from mllint.engine.baseline import Baseline
     from mllint.engine.check import CheckResult
+    from mllint.engine.fix_guard import Faults
     from mllint.engine.fixing import Settled, Splice
     from mllint.engine.rule import Rule
     from mllint.source.project import Project
@@ -138,11 +139,38 @@ class Linter:
         from mllint.engine.fixing import settle
 
         try:
-            settled = settle(sources, lambda current: self._lint(current, path).diagnostics, unsafe)
+            settled = settle(
+                sources,
+                lambda current: self._lint(current, path).diagnostics,
+                unsafe,
+                lambda current: self._faults(current, path),
+            )
         finally:
             if self._project is not None:  # other files must not see the text of a fix that is not written yet
                 self._project.forget(path)
         return settled._replace(diagnostics=in_order(settled.diagnostics))
+
+    def _faults(self, sources: Sources, path: str) -> Faults | None:
+        """By every default rule too: `--select` says what to fix, not what a fix may break. None if unknown."""
+        from mllint.engine.fix_guard import faults_of
+
+        def analyse() -> Faults:
+            document = Document(sources)
+            asked = self._rules(path)
+            rules = [
+                rule._replace(yields_to=())  # or mending one finding would seem to bring the one that it hid
+                for rule in all_rules()
+                if rule.severity is not Severity.NOTE and (rule in asked or (rule.default and not rule.preview))
+            ]
+            checked = self._run_rules(document, path, rules)
+            found = (candidate.diagnostic for candidate in checked.candidates if not candidate.withheld)
+            return faults_of(self._parsed_files().tree(path, document.code).module, found)
+
+        try:
+            return with_deep_stack(analyse)
+        except Exception:  # the check of this text says what went wrong
+            self._project = None
+            return None
 
     def _lint(self, sources: Sources, path: str, trace_imports: bool = False) -> LintResult:
         try:
@@ -200,13 +228,18 @@ class Linter:
 
     def _run_rules(self, document: Document, path: str, rules: Sequence[Rule]) -> CheckResult:
         from mllint.engine.check import check_code
+
+        project = self._parsed_files()
+        return check_code(
+            document.code, path, rules, project, cell_ends=document.cell_ends, preview=self.settings.preview
+        )
+
+    def _parsed_files(self) -> Project:
         from mllint.source.project import Project
 
         if self._project is None:
             self._project = Project(self.locator)
-        return check_code(
-            document.code, path, rules, self._project, cell_ends=document.cell_ends, preview=self.settings.preview
-        )
+        return self._project
 
     def _unused_by_importers_too(
         self, path: str, code: str, suppressions: Suppressions

@@ -71,7 +71,9 @@ class Runner:
             for path, change in self._plan_fixes(results, pending).items():
                 # A broken cell is reported by the check that follows; these say why a fix was not made.
                 failures += (found for found in change.diagnostics if found.code in ("MLL901", "MLL903"))
-                if change.after != change.before and self._write(path, change, failures):
+                if change.after == change.before and change.before:  # its help says why a fix was dropped
+                    results[path] = results[path]._replace(diagnostics=change.diagnostics)
+                elif change.after != change.before and self._write(path, change, failures):
                     written.add(path)
             if not written:
                 break
