@@ -31,11 +31,11 @@ _HOMES = {
         "mllint_rules.parameters.exhausted_params",
     ),
     "keras_loops": ("mllint_rules.transforms.predict_in_loop", "mllint_rules.loop.ignored_regularizer"),
-    "keys": ("mllint_rules.purity.key_reuse",),
     "modes": (
         "mllint.compat.training",
         "mllint_rules.loop.eval_mode",
     ),
+    "keys": ("mllint.compat.tracing",),
     "optimizers": ("mllint.queries.optimizers", "mllint_rules.transforms.update_outside_jit"),
     "outputs": (
         "mllint.compat.training",
@@ -52,11 +52,15 @@ _HOMES = {
     "properties": ("mllint_rules.allocation.allocating_property", "mllint_rules.allocation.state_in_property"),
     "purity": ("mllint.queries.purity", "mllint_rules.purity.impure_trace"),
     "purpose": ("mllint.queries.purpose",),
-    "rebuilding": ("mllint_rules.transforms._rebuilding", "mllint_rules.transforms.raw_vmap_on_module"),
     "registration": (
         "mllint.compat.training",
         "mllint_rules.allocation.unregistered_module",
         "mllint_rules.allocation.unregistered_parameter",
+    ),
+    "rebuilding": (
+        "mllint.compat.tracing",
+        "mllint_rules.transforms._rebuilding",
+        "mllint_rules.transforms.raw_vmap_on_module",
     ),
     "restarts": ("mllint_rules.loop.optimizer_in_loop",),
     "shared_state": (

@@ -98,6 +98,12 @@ def is_per_batch(function: Function) -> bool:
     return function.has(Trait.PER_BATCH) or function.name in _PER_BATCH
 
 
+def is_training_hook(function: Function) -> bool:
+    """A method such as `on_epoch_end`, which a framework calls while it trains."""
+    is_hook = function.owner is not None and function.name.startswith("on_")
+    return is_hook and _mentions(function.name, words("epoch step batch"))
+
+
 def is_jax_module_method(function: Function) -> bool:
     """Such methods are written to be traced by whoever uses the module."""
     return function.owner is not None and function.owner.library in _JAX_MODULES

@@ -50,8 +50,11 @@ def hot_loop(
 
 def goes_over_steps(module: Module, loop: Loop) -> bool:
     """As opposed to settings, layers, ensemble members, seeds or whole runs."""
-    is_few = is_short(loop) or lists_options(loop) or _goes_over_parts(loop)
-    return loop.is_python and not is_few and not builds_model(module, loop)
+    return loop.is_python and not has_few_turns(loop) and not builds_model(module, loop)
+
+
+def has_few_turns(loop: Loop) -> bool:
+    return is_short(loop) or lists_options(loop) or _goes_over_parts(loop)
 
 
 def _goes_over_parts(loop: Loop) -> bool:
@@ -111,6 +114,27 @@ def is_long(loop: Loop) -> bool:
     """Whether the loop may well run so often that one compile is small beside it."""
     length = None if loop.iterable is None else containers.length(loop.iterable)
     return loop.repeats and (length is None or length >= _LONG) and not _goes_over_parts(loop)
+
+
+def is_amortised(module: Module, call: Site, loop: Loop) -> bool:
+    """Whether one compile in each iteration of `loop` serves a solver, a whole run, or very many calls."""
+    for inner in call.loops:
+        if inner.time > loop.time and inner.is_python and is_long(inner):
+            is_counted = inner.iterable is not None and containers.length(inner.iterable) is not None
+            if is_counted or not inner.is_written or builds_model(module, loop) or starts_training(module, inner, loop):
+                return True
+    return False
+
+
+def starts_training(module: Module, inner: Loop, outer: Loop) -> bool:
+    """Whether `inner` passes round state that each iteration of `outer` has just made."""
+    for write in flow.during(module.record.writes, inner):
+        state = write.previous
+        if state is None or state.op is Op.CARRIED or not state.made_in(outer) or state.made_in(inner):
+            continue
+        if not state.is_python_number and any(call.is_within(inner) for call in flow.passed_to(module, state)):
+            return True
+    return False
 
 
 @remembered

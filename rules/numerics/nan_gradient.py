@@ -2,7 +2,7 @@ from collections.abc import Iterator
 
 import libcst as cst
 
-from mllint.api import Finding, Module, Patch, Safety, Severity, Value, codemods, rule
+from mllint.api import Finding, Module, Patch, Premise, Safety, Severity, Value, codemods, rule
 from mllint.domain.ops import Op
 from mllint.queries import flow, gradients, purpose
 
@@ -46,6 +46,9 @@ def check(module: Module) -> Iterator[Finding]:
             square,
             f"`{square.label}` has a NaN gradient where the norm is zero",
             "use the sum of squares: `jnp.sum(x**2)`",
+            because=[
+                Premise("it is differentiated here", _is_differentiated(module, square), at=next(iter(gradient), None))
+            ],
             fix=_sum_of_squares(square, norm),
             cause=None if purpose.is_in_plain_loss(square) else next(iter(gradient), None),
         )
@@ -60,7 +63,7 @@ def squared_norms(module: Module) -> Iterator[tuple[Value, Value]]:
         if norm.op is not Op.NORM or norm.library != "jax" or norm.call is None:
             continue
         is_squared = {"square": True, "power": other.constant == 2, "multiply": other is norm}[square.op]
-        if is_squared and norm.call.constant(1, "ord", None) in (None, 2, "fro") and _is_differentiated(module, square):
+        if is_squared and norm.call.constant(1, "ord", None) in (None, 2, "fro"):
             yield square, norm
 
 

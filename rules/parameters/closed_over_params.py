@@ -3,7 +3,7 @@ from typing import NamedTuple
 
 import libcst as cst
 
-from mllint.api import Finding, Module, Severity, codemods, rule
+from mllint.api import Finding, Module, Premise, Severity, codemods, rule
 from mllint.domain.context import Activation, Application, Frame, Place, Site
 from mllint.domain.events import Call, Read
 from mllint.domain.ops import Op
@@ -65,7 +65,8 @@ def check(module: Module) -> Iterator[Finding]:
             read,
             f"`{read.label}` is read from outside the differentiated function, so its gradient here is zero",
             f"use the argument `{parameter}` instead" if parameter else "pass the differentiated argument down to here",
-            related=[(application.call, "differentiated here, with respect to the same value")],
+            because=[Premise("the function is differentiated here, for the same value", True, at=application.call)],
+            harm=(application.result, "the loss is computed from the outer value here") if application.result else None,
             fix=codemods.rewrite(read.tree, read.node, "{name}", title=title, name=parameter) if parameter else None,
             cause=application.call,
         )
@@ -128,12 +129,13 @@ def _paths(call: Call, value: Value) -> Iterator[_Path]:
 
 
 def _collects_from(module: Module, read: Read, argument: Value) -> bool:
-    """`model.parameters()` inside `torch.func.grad`, when the argument holds that model's parameters."""
-    is_collected = any(
+    """`model(x)` or `model.parameters()` inside `torch.func.grad`, when the argument holds that model's parameters."""
+    parent = read.tree.parent(read.node)
+    is_used = (type(parent) is cst.Call and parent.func is read.node) or any(
         collected.inputs[0] is read.value and collected.call and collected.call.receiver_node is read.node
         for collected in module.operations(Op.PARAMETERS)
     )
-    return is_collected and any(p.op is Op.PARAMETERS and p.inputs[0] is read.value for p in flow.sources(argument))
+    return is_used and any(p.op is Op.PARAMETERS and p.inputs[0] is read.value for p in flow.sources(argument))
 
 
 def _is_used_live(module: Module, application: Application, read: Read) -> bool:

@@ -1,110 +1,154 @@
-"""The calls that use up a JAX random key."""
+"""The calls that use up a JAX random key, and which bits each of them gets."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 from typing import NamedTuple
 
-import libcst as cst
-
-from mllint.domain.context import Site
-from mllint.domain.events import Call
-from mllint.domain.ops import Op
-from mllint.domain.values import Container, Value
+from mllint.api import Call, Container, Module, Op, Value, flow, syntax
+from mllint.domain.kinds import words
 from mllint.frameworks import jax
-from mllint.queries import flow, purpose
-from mllint.queries.module import Module, remembered
-from mllint.source import syntax
+
+ALL = "all"
+"""The index of a split's whole result, as `vmap` takes it."""
+_DIRECT = "direct"
+_SPLIT_INSIDE = words(
+    "ball beta binomial chisquare choice dirichlet double_sided_maxwell f gamma generalized_normal loggamma "
+    "multinomial permutation poisson randint t wald"
+)
+_KEY_ANNOTATIONS = ("PRNGKey", "PRNGKeyArray", "KeyArray")
+
+
+class Key:
+    """A key, and how it was derived. Two keys with one `bits` are equal."""
+
+    def __init__(self, value: Value, bits: int, parent: Key | None = None, maker: Call | None = None) -> None:
+        self.value, self.bits, self.parent, self.maker = value, bits, parent, maker
+        self.index: object = None
+        """Which part of a split it is."""
+
+    @property
+    def is_split(self) -> bool:
+        return self.maker is not None and self.maker.result.op is Op.RANDOM_SPLIT
+
+    def lineage(self) -> Iterator[Key]:
+        key: Key | None = self
+        while key is not None:
+            yield key
+            key = key.parent
+
+
+class Keys:
+    def __init__(self) -> None:
+        self._known: dict[Value, Key] = {}
+        self._bits: dict[object, int] = {}
+
+    def of(self, value: Value) -> Key:
+        steps = []
+        value = value.unwrapped
+        while value not in self._known and (step := _derivation(value)) is not None:
+            steps.append((value, *step))
+            value = step[1].unwrapped
+        key = self._known.get(value) or Key(value, self._number(value.identity))
+        self._known[value] = key
+        for value, maker, _, index in reversed(steps):
+            key = self._known[value] = Key(value, self._number((key.bits, maker.name, index)), key, maker)
+            key.index = index
+        return key
+
+    def _number(self, description: object) -> int:
+        return self._bits.setdefault(description, len(self._bits))
+
+
+def _derivation(value: Value) -> tuple[Call, Value, object] | None:
+    """The split or fold that made a key, its parent, and what tells it from its siblings."""
+    is_part = value.op in (Op.ITEM, Op.ELEMENT) and bool(value.inputs)
+    made = value.inputs[0].unwrapped if is_part else value
+    maker = made.call
+    if maker is None or (parent := maker.argument(0, "key")) is None:
+        return None
+    if made.op is Op.RANDOM_SPLIT:
+        is_numbered = type(value.key) is int and value.key >= 0
+        return maker, parent, ALL if not is_part else value.key if is_numbered else ("part", value.identity)
+    if made.op is Op.RANDOM_FOLD_IN and not is_part and (data := maker.argument(1, "data")) is not None:
+        return maker, parent, data.constant if data.is_constant else ("data", data.identity)
+    return None
 
 
 class Draw(NamedTuple):
     call: Call
-    key: Value
-
-    @property
-    def initialises(self) -> bool:
-        return self.call.result.op is Op.INIT
-
-    @property
-    def only_advances(self) -> bool:
-        """`split(key, 1)` is written after a use, to get the next key."""
-        return self.call.name == "jax.random.split" and self.call.constant(1, "num", 2) == 1
+    key: Key
+    way: object
+    """How it turns the key into bits: two draws get the same ones only in the same way. None for unseen code."""
 
     @property
     def shuffles(self) -> bool:
-        """Several arrays are shuffled in step by giving each the same key."""
         data = self.call.argument(1, "x", "a")
         return self.call.name in jax.SHUFFLES and data is not None and data.library != "python"
 
 
-def _consumers(module: Module) -> Iterator[tuple[Call, Value | None]]:
-    for call in module.calls_under("jax.random."):
-        if call.name.rpartition(".")[2] not in jax.NOT_KEY_CONSUMERS:
-            yield call, call.argument(0, "key")
-    for call in flow.opaque_calls(module):
-        maker = call.callee.call
-        if maker is not None and maker.name.startswith(jax.INITIALIZERS) and not maker.name.endswith("constant"):
-            yield call, call.argument(0, "key")
-    for call in module.calls_under("equinox.nn."):
-        yield call, call.kwargs.get("key")
-    for call in module.method_calls("init", "apply", "apply_fn"):
-        rngs = call.kwargs.get("rngs")
-        if call.result.op is Op.INIT and call.args and type(call.args[0]) is not Container:
-            yield call, call.args[0]
-        elif type(rngs) is Container and call.method != "init" and not _is_deterministic(call):
-            yield from ((call, key) for key in rngs.contents())
-
-
-def _is_deterministic(apply: Call) -> bool:
-    switches = jax.DETERMINISTIC_OPTIONS.items()
-    return any(name in apply.kwargs and apply.kwargs[name].constant is off for name, off in switches)
-
-
-@remembered
-def draws_in(module: Module) -> list[Draw]:
-    draws = [
-        Draw(call, key)
-        for call, key in _consumers(module)
-        if key is not None
-        and not key.is_constant
-        and not purpose.is_test(call)
-        and not purpose.is_in_test_file(call)
-        and not _makes_dummy_data(module, call)
-        and not _is_unused(call)
-    ]
+def draws_in(module: Module, keys: Keys) -> list[Draw]:
+    """Also the keys that were split off and handed to unseen code, since that is what they were made for."""
+    draws = [Draw(call, keys.of(key), way) for call, key, way in _consumers(module) if key and key.library != "python"]
+    known = {draw.call.written for draw in draws}
+    for call in (*flow.opaque_calls(module), *module.calls_under(*jax.KEY_TAKING_LIBRARIES)):
+        if call.written not in known:
+            draws += [Draw(call, key, None) for key in map(keys.of, call.values) if key.is_split]
     return sorted(draws, key=lambda draw: draw.call.time)
 
 
-def _makes_dummy_data(module: Module, call: Call) -> bool:
-    uses = flow.passed_to(module, call.result)
-    return bool(uses) and all(use.method in ("init", "tabulate") and call.result in use.args[1:] for use in uses)
+def _consumers(module: Module) -> Iterator[tuple[Call, Value | None, object]]:
+    for call in module.calls_under("jax.random."):
+        name = call.name.rpartition(".")[2]
+        if name not in jax.NOT_KEY_CONSUMERS and name != "split":
+            yield call, call.argument(0, "key"), _way_of(call, name)
+    for call in flow.opaque_calls(module):
+        maker = call.callee.call
+        if maker is not None and maker.name.startswith(jax.INITIALIZERS) and not maker.name.endswith("constant"):
+            yield call, call.argument(0, "key"), _DIRECT
+        elif call.followed is not None:
+            yield call, _declared_key(call), call.followed.function.node
+    for call in module.calls_under("equinox.nn."):
+        yield call, call.kwargs.get("key"), "layer"
+    for call in module.record.model_calls:
+        if call.callee.name == "equinox.nn.Dropout" and not _is_deterministic(call):
+            yield call, call.kwargs.get("key"), _DIRECT
+    for call in module.method_calls("sample", "sample_and_log_prob", "sample_with_intermediates"):
+        if call.followed is None:
+            yield call, _seed_of(call), _DIRECT
+    for call in module.method_calls("apply", "apply_fn"):
+        rngs, method = call.kwargs.get("rngs"), call.kwargs.get("method")
+        if type(rngs) is Container and call.receiver is not None and not _is_deterministic(call):
+            # linen folds each layer's path into the key.
+            way = (call.receiver.identity, method and method.label)
+            yield from ((call, key, way) for key in rngs.contents())
 
 
-def _is_unused(call: Call) -> bool:
-    """A draw, or a pure compiled function around it, whose result is dropped: it is shown, warmed up or timed."""
-    compiled = _compiled_call_around(call)
-    site = compiled or call
-    tree, node = site.tree, site.node
-    statement = tree.statement(node)
-    is_dropped = type(statement) is cst.Expr or (compiled is not None and _is_never_read(site, statement))
-    outer_calls = (outer for outer in tree.ancestors(node) if type(outer) is cst.Call)
-    is_handed_on = tree.enclosing(node, cst.Yield, cst.Lambda) is not None
-    return (
-        is_dropped
-        and not is_handed_on
-        and all(syntax.code(outer.func).endswith("block_until_ready") for outer in outer_calls)
-    )
+def _way_of(call: Call, name: str) -> str:
+    if name == "choice":
+        if call.constant(4, "p", None) is not None:
+            return _DIRECT
+        return "randint" if call.constant(3, "replace", True) is True else "permutation"
+    return name if name in _SPLIT_INSIDE else _DIRECT
 
 
-def _compiled_call_around(call: Call) -> Call | None:
-    """None too when the function's callers are elsewhere."""
-    trace = call.context.trace
-    if trace is None or trace.transform.library != "jax" or trace.transform.control_flow or trace.call.synthetic:
-        return None
-    return trace.call
+def _seed_of(sample: Call) -> Value | None:
+    """A distribution takes its key by name, or first."""
+    first, maker = sample.argument(0), sample.receiver and sample.receiver.call
+    origin = first.holder.call if first is not None else None
+    is_key_first = (origin and origin.name.startswith("jax.random.")) or (maker and maker.name.startswith("numpyro."))
+    return sample.argument(0 if is_key_first else None, "seed", "key", "rng")
 
 
-def _is_never_read(site: Site, statement: cst.CSTNode) -> bool:
-    target = statement.targets[0].target if type(statement) is cst.Assign else None
-    owner = site.context.frame.scope.owner(target.value) if type(target) is cst.Name else None
-    return type(target) is cst.Name and owner is not None and not owner.uses(target.value)
+def _declared_key(call: Call) -> Value | None:
+    """What an abstract method is given for the parameter that it annotates as a key."""
+    assert call.followed is not None
+    for parameter in syntax.parameters(call.followed.function.node):
+        if parameter.annotation and syntax.code(parameter.annotation.annotation).endswith(_KEY_ANNOTATIONS):
+            return call.followed.arguments.get(parameter.name.value)
+    return None
+
+
+def _is_deterministic(call: Call) -> bool:
+    switches = (*jax.DETERMINISTIC_OPTIONS.items(), ("inference", True))
+    return any(name in call.kwargs and call.kwargs[name].constant is off for name, off in switches)

@@ -22,7 +22,7 @@ def _loss_activations(module: Module) -> set[Activation]:
     losses = {t.value for o in gradients.objectives(module) for t in terms.of(module, o.value)}
     losses |= {objective.value for objective in gradients.objectives(module)}
     sites = {activation for objective in gradients.objectives(module) for activation in objective.site.stack()}
-    return {
+    found = {
         activation
         for activation in module.record.activations
         if purpose.is_loss(activation.function)
@@ -34,6 +34,15 @@ def _loss_activations(module: Module) -> set[Activation]:
             and activation.result.is_within(activation)
         )
     }
+    return {
+        activation for activation in found if purpose.is_loss(activation.function) or not _is_linearised(activation)
+    }
+
+
+def _is_linearised(activation: Activation) -> bool:
+    """A Jacobian is taken of any map, a gradient of a loss."""
+    by = activation.call.traced_by
+    return by is not None and by.transform.differentiates and "grad" not in by.transformed.name.lower()
 
 
 def is_loss_code(module: Module, activation: Activation | None) -> bool:

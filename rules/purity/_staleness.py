@@ -2,26 +2,33 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
 from typing import NamedTuple
 
 import libcst as cst
 
+from mllint.api import Finding, Patch, Premise, Transformed
 from mllint.domain.context import Application, Frame, Loop, Site
 from mllint.domain.events import Call, Read, Write
 from mllint.domain.kinds import Rebuild, Role
 from mllint.domain.ops import Op
-from mllint.domain.values import Container, Function, Instance, Value
+from mllint.domain.values import Container, Function, Instance, Value, underlying_function
 from mllint.frameworks import jax, tensorflow
 from mllint.queries import flow, purpose, repetition
 from mllint.queries.module import Module, remembered
 from mllint.source import syntax
+
+_ANY_ITEM = object()
 
 
 class Stale(NamedTuple):
     read: Read
     change: Site
     application: Application
+    replay: Site | None = None
+    """The call that runs the old trace after the change, when it is visible."""
 
     @property
     def library(self) -> str:
@@ -45,19 +52,76 @@ class Stale(NamedTuple):
         owner = self.read.context.frame.owner(base.value) if type(base) is cst.Name else None
         return owner is None or owner.parent is not None
 
+    def finding(self, module: Module, fix: Callable[[], Patch | None] | None = None) -> Finding:
+        read, built = self.read, self.application.transformed
+        return Finding(
+            read,
+            f"`{read.label}` is frozen when `{_traced_name(self.application)}` is traced, so later changes are ignored",
+            "pass it as an argument" + (", or keep it in a `tf.Variable`" if self.library == "tf" else ""),
+            because=[
+                Premise("it is traced here", True, at=built),
+                Premise(f"`{read.label}` changes here", _differs(read.value, self.change), at=self.change),
+                Premise("the trace computes with it", not _is_only_inspected(read)),
+            ],
+            harm=(self.replay, "this call still uses the old value") if self.replay else None,
+            fix=fix,
+            cause=self.change if module.owns(self.change) else built,
+            subject=self.subject,
+        )
+
+
+def _traced_name(application: Application) -> str:
+    function = underlying_function(application.transformed)
+    return application.call.title if function is None or function.name == "<lambda>" else function.name
+
+
+def _differs(old: Value, change: Site) -> bool | None:
+    """Unknown when both values are functions from one library call with the same settings."""
+    if not isinstance(change, Write) or change.kind == "mutation" or change.augments:
+        return True
+    old = change.previous if old is change.value and change.previous is not None else old
+    before, after = old.holder.call, change.value.holder.call
+    if before is None or after is None or before is after or not before.name or before.name != after.name:
+        return True
+    is_alike = len(before.values) == len(after.values) and all(
+        a is b or (a.is_constant and a.constant == b.constant) for a, b in zip(before.values, after.values, strict=True)
+    )
+    is_function = change.value.library is None and change.value.holder is not change.value
+    return None if is_alike and is_function else True
+
+
+def _is_only_inspected(read: Read) -> bool:
+    calls = (node for node in read.tree.ancestors(read.node) if type(node) is cst.Call)
+    return any(syntax.dotted(call.func) in ("hasattr", "isinstance", "callable", "print") for call in calls)
+
 
 @remembered
 def stale_reads(module: Module) -> list[Stale]:
-    found = []
+    """Only the first call on each path traces, so each read is examined once for all the calls that share a cache."""
+    found: list[Stale] = []
+    seen = set()
     for application in module.record.applications:
         if not application.transform.traces or application.call.context.trace is not None:
             continue
         tracked = tracked_by(application)
         for read in flow.between(module.record.reads, application.start, application.end):
-            if read.context.trace is application and _is_captured(read, application, tracked):
-                change = next((c for c in _changes(module, read) if _comes_after(module, c, application)), None)
-                found += [Stale(read, change, application)] if change else []
+            mark = (_cache_of(application), read.context.entry, read.node, read.owner, read.key)
+            if mark not in seen and read.context.trace is application and _is_captured(read, application, tracked):
+                seen.add(mark)
+                found += islice(_stale(module, read, application), 1)
     return found
+
+
+def _stale(module: Module, read: Read, first: Application) -> Iterator[Stale]:
+    replays = _replays(module, first)
+    for changes in _changes(module, read):
+        for change in flow.between(changes.all, replays.start, replays.end):
+            replay = _replay_after(change, first, replays)
+            if replay is not None and _is_lasting(module, change):
+                yield Stale(read, change, first, replay)
+        for write in changes.unordered:
+            if _may_run_later(write, first) and _is_lasting(module, write):
+                yield Stale(read, write, first)
 
 
 def tracked_by(application: Application) -> set[Value]:
@@ -82,58 +146,94 @@ def _takes_fixed_field(read: Read) -> bool:
     return type(parent) is cst.Attribute and parent.attr.value in jax.FIXED_STATE_FIELDS
 
 
-def _changes(module: Module, read: Read) -> Iterator[Site]:
-    is_item = type(read.node) is cst.Subscript
-    for write in flow.writes_to(module, read.owner):
-        may_be_same_item = is_item and write.kind != "attribute" and (read.key is None or write.key in (None, "clear"))
-        if write.key == read.key or may_be_same_item:
-            yield write
+class _Changes(NamedTuple):
+    all: Sequence[Site]
+    unordered: Sequence[Write] = ()
+    """Those in functions that nothing in the file calls."""
+
+
+@remembered
+def _writes(module: Module) -> dict[tuple[object, object], _Changes]:
+    """By owner and key, and by owner under `_ANY_ITEM`."""
+    index: dict[tuple[object, object], list[Write]] = defaultdict(list)
+    for write in module.record.writes:
+        index[write.owner, write.key].append(write)
+        if write.kind != "attribute":
+            index[write.owner, _ANY_ITEM].append(write)
+    return {slot: _Changes(writes, [w for w in writes if w.context.entry]) for slot, writes in index.items()}
+
+
+def _changes(module: Module, read: Read) -> Iterator[_Changes]:
+    slots: list[tuple[object, object]] = [(read.owner, read.key)]
+    if type(read.node) is cst.Subscript:
+        slots += [(read.owner, key) for key in ((_ANY_ITEM,) if read.key is None else (None, "clear"))]
     value, parent = read.value, read.tree.parent(read.node)
     is_indexed = type(parent) is cst.Subscript and parent.value is read.node  # that item has a read of its own
     if (type(value) is Container and not is_indexed) or value.library == "numpy":
-        yield from (write for write in flow.writes_to(module, value) if write.kind != "attribute")
+        slots.append((value, _ANY_ITEM))
+    yield from filter(None, map(_writes(module).get, slots))
     if value.role is Role.MODEL and value.library == "nnx":
-        for call in module.method_calls("update"):
-            if call.receiver and call.receiver.library == "nnx" and value in (*call.args, *call.receiver.inputs):
-                yield call
+        updates = (call for call in module.method_calls("update") if call.receiver and call.receiver.library == "nnx")
+        yield _Changes([call for call in updates if call.receiver and value in (*call.args, *call.receiver.inputs)])
 
 
-def _comes_after(module: Module, change: Site, first: Application) -> bool:
-    """Whether the change can fall between the tracing and a later call."""
-    write = change if isinstance(change, Write) else None
-    if purpose.in_constructor(change) or (write and (write.context.trace or repetition.is_lazy_initialisation(write))):
-        return False
-    if write is not None and repetition.may_be_traced(module, write):
-        return False  # the traced code's own bookkeeping
-    if change.context.entry != first.call.context.entry and purpose.is_test(change):
-        return False  # each test undoes its own patches
-    if any(
-        change.precedes(reset) for reset in module.calls_to("jax.clear_caches") + module.method_calls("clear_cache")
+def _is_lasting(module: Module, change: Site) -> bool:
+    """Not construction, the traced code's own bookkeeping, or a change after which the caches are cleared."""
+    if isinstance(change, Write) and (
+        repetition.is_lazy_initialisation(change) or repetition.may_be_traced(module, change)
     ):
         return False
-    if change.context.entry != first.call.context.entry:
-        return write is not None and _may_run_later(write, first)
-    for replay, application in _replays(module, first):
-        for loop in (loop for loop in change.loops if loop is replay or replay.is_within(loop)):
-            if not _is_retraced(application, loop) and not (write and write.owner_is_made_in(loop)):
-                return True
-        if replay is not first.call and first.call.precedes(change) and change.precedes(replay):
-            return True
-    return False
+    resets = module.calls_to("jax.clear_caches") + module.method_calls("clear_cache")
+    return not purpose.in_constructor(change) and not any(map(change.precedes, resets))
 
 
-def _replays(module: Module, first: Application) -> Iterator[tuple[Site, Application]]:
-    """The places that run what `first` traced."""
-    built = first.transformed
+class _Replays:
+    """The places that run one trace, in order."""
+
+    def __init__(self, uses: list[tuple[Site, Application]]) -> None:
+        self.sites = sorted((site for site, _ in uses), key=lambda site: site.time)
+        self.in_loop: dict[Loop, Site] = {}
+        for site, application in uses:
+            for loop in (*site.context.loops, *([site] if isinstance(site, Loop) else [])):
+                if not _is_retraced(application, loop):
+                    self.in_loop.setdefault(loop, site)
+        self.start = min(site.time for site in (*self.sites, *self.in_loop))
+        self.end = max([self.sites[-1].time, *(loop.end for loop in self.in_loop)])
+
+
+def _replay_after(change: Site, first: Application, replays: _Replays) -> Site | None:
+    for loop in change.loops:
+        if loop in replays.in_loop and not (isinstance(change, Write) and change.owner_is_made_in(loop)):
+            return replays.in_loop[loop]
+    later = flow.on_from(replays.sites, change.time) if first.call.precedes(change) else ()
+    return next(filter(change.precedes, later), None)
+
+
+def _cache_of(application: Application) -> Value:
+    """JAX keys its cache on the function, so wrapping that again changes nothing."""
+    built = application.transformed
+    return built.function if built.transform.library == "jax" else built
+
+
+@remembered
+def _replays_by_cache(module: Module) -> dict[tuple[Value, int], _Replays]:
+    uses: dict[tuple[Value, int], list[tuple[Site, Application]]] = defaultdict(list)
     for application in module.record.applications:
-        shares_cache = application.transformed.function is built.function and built.transform.library == "jax"
-        if application.transformed is built or shares_cache:
-            yield application.call, application
+        if application.transform.traces:
+            sites = (application.call, *_consumers(module, application.transformed))
+            uses[_cache_of(application), application.call.context.entry] += [(site, application) for site in sites]
+    return {cache: _Replays(found) for cache, found in uses.items()}
+
+
+def _replays(module: Module, first: Application) -> _Replays:
+    return _replays_by_cache(module)[_cache_of(first), first.call.context.entry]
+
+
+def _consumers(module: Module, built: Transformed) -> Iterator[Site]:
+    """A pipeline's stage runs wherever the pipeline is iterated."""
     if built.name == tensorflow.DATASET_MAP:
-        yield from ((loop, first) for loop in module.record.loops if _may_continue(loop.iterable, built.call))
-        for fit in module.method_calls("fit"):
-            if any(_may_continue(value, built.call) for value in fit.values):
-                yield fit, first
+        yield from (loop for loop in module.record.loops if _may_continue(loop.iterable, built.call))
+        yield from (fit for fit in module.method_calls("fit") if any(_may_continue(v, built.call) for v in fit.values))
 
 
 def _may_continue(dataset: Value | None, stage: Call) -> bool:
@@ -159,10 +259,22 @@ def _is_retraced(application: Application, loop: Loop) -> bool:
     return loop in built.function.context.loops or (is_rebuilt and loop in built.context.loops)
 
 
+def _is_called_again(write: Write, first: Application) -> bool:
+    """A public method that runs the trace and then changes its own object: the next call finds the old trace."""
+    *_, method = write.stack()
+    is_own = isinstance(write.owner, Value) and write.owner.holder is method.receiver
+    is_public = not method.name.startswith("_") or method.name == "__call__"
+    maker = first.transformed.activation
+    is_built_before = maker is None or purpose.is_constructor(maker.function)
+    return is_own and is_public and is_built_before and first.call.precedes(write)
+
+
 def _may_run_later(write: Write, first: Application) -> bool:
     """For a change in a function that nothing in the file calls, so that the order is its user's."""
     writer, owner = write.activation, write.owner
-    if writer is None or write.context.entry == 0 or any(purpose.is_set_up(a.function) for a in write.stack()):
+    if writer is None or purpose.is_test(write) or any(purpose.is_set_up(a.function) for a in write.stack()):
+        return False
+    if write.context.entry == first.call.context.entry and not _is_called_again(write, first):
         return False
     if first.transform.control_flow or (isinstance(owner, Frame) and owner.activation is writer):
         return False

@@ -1,20 +1,22 @@
 from collections.abc import Iterator
 
-from mllint.api import Finding, Module, Severity, Site, Transformed, rule
+import libcst as cst
+
+from mllint.api import Finding, Module, Premise, Severity, Site, rule, syntax
 from mllint.domain.context import Application
 from mllint.domain.events import Call, Write
 from mllint.domain.kinds import Role
 from mllint.domain.ops import Op
 from mllint.domain.values import Value
 from mllint.frameworks import jax, python
-from mllint.queries import flow, purity, purpose, repetition
+from mllint.queries import excuses, flow, purity, purpose, repetition
 
 from . import _staleness
 
 _COMPUTED = frozenset({Op.ARGUMENT, Op.GRADIENT, Op.FORWARD, Op.LINEAR, Op.LOSS})
 
 
-@rule("MLL505", "impure-trace", Severity.ERROR)
+@rule("MLL505", "impure-trace", Severity.ERROR, unless=(excuses.shown_on_purpose,))
 def check(module: Module) -> Iterator[Finding]:
     """Traced code has a side effect that happens only once.
 
@@ -41,32 +43,26 @@ def check(module: Module) -> Iterator[Finding]:
         return x + jax.random.normal(key, (3,))
     ```
 
-    Not reported: state that the transform tracks (`Variable.assign`, `nnx.jit`); state made once behind a guard;
-    deliberate work at trace time, such as counters, shape logging and seeded constant tables; host callbacks; an
-    attribute that only hands a value from one method to another within the trace.
+    Not reported: state that the transform tracks (`Variable.assign`, `nnx.jit`) or copies (a dict argument); state made
+    once behind a guard; deliberate work at trace time, such as counters, shape logging and seeded constant tables; host
+    callbacks; an attribute that only hands a value on within the trace; a notebook that only shows the effect.
 
     Fix: none.
     """
     for call, trace in host_draws(module):
         advice = "use the framework's own random functions, with a key or seed passed in"
-        yield _finding(
-            call, trace.transformed, f"`{call.title}` runs only while tracing, so every call gets the same draw", advice
-        )
+        yield _finding(call, trace, f"`{call.title}` runs only while tracing, so every call gets the same draw", advice)
     for call, trace in clock_reads(module):
         advice = "read the clock outside, and pass the time in"
-        yield _finding(
-            call, trace.transformed, f"`{call.title}` runs only while tracing, so its time is a constant", advice
-        )
+        yield _finding(call, trace, f"`{call.title}` runs only while tracing, so its time is a constant", advice)
     for write, trace in outer_writes(module):
         advice = "return the new value and store it outside the traced function"
-        yield _finding(
-            write, trace.transformed, f"`{write.label}` is written only while tracing, and with a tracer", advice
-        )
+        yield _finding(write, trace, f"`{write.label}` is written only while tracing, and with a tracer", advice)
     for call, trace in lost_updates(module):
         advice = "use `nnx.jit`, which carries updates out of the function"
         yield _finding(
             call,
-            trace.transformed,
+            trace,
             f"`{call.title}` updates a copy under `{trace.transformed.name}`, so nothing is learned",
             advice,
         )
@@ -85,7 +81,7 @@ def host_draws(module: Module) -> Iterator[tuple[Call, Application]]:
     for call in module.record.calls if module.record.applications else ():
         if call.context.trace is not None and purity.is_draw(call) and (trace := _trace_of(call)) is not None:
             is_initialiser = any(purpose.is_initialiser(a.function) for a in call.stack() if a.start >= trace.start)
-            if not (is_initialiser or repetition.is_switched_off(call) or _is_constant_table(module, call, trace)):
+            if not (is_initialiser or _is_constant_table(module, call, trace)):
                 yield call, trace
 
 
@@ -111,7 +107,9 @@ def outer_writes(module: Module) -> Iterator[tuple[Write, Application]]:
         trace = _trace_of(write)
         if trace is None or not write.is_older_than(trace) or repetition.is_lazy_initialisation(write):
             continue
-        if isinstance(write.owner, Value) and _is_tracked(module, write, write.owner, trace):
+        if isinstance(write.owner, Value) and (
+            _is_own_copy(write, write.owner, trace) or _is_tracked(module, write, write.owner, trace)
+        ):
             continue
         is_lasting = write.value.role is not Role.VARIABLE and not _is_taken_back(module, write, trace)
         if is_lasting and not _is_scratch(module, write, trace) and _is_traced_data(write.value, trace):
@@ -119,7 +117,7 @@ def outer_writes(module: Module) -> Iterator[tuple[Write, Application]]:
 
 
 def _is_scratch(module: Module, write: Write, trace: Application) -> bool:
-    """An attribute that each trace sets before it reads it only hands a value from one method to another."""
+    """An attribute that each trace sets before it reads it only hands a value on within the trace."""
     if write.kind != "attribute":
         return False
     reads = flow.between(module.record.reads, trace.start, trace.end)
@@ -127,7 +125,20 @@ def _is_scratch(module: Module, write: Write, trace: Application) -> bool:
     first = next(
         other for other in flow.writes_to(module, write.owner) if other.key == write.key and other.time > trace.start
     )
-    return bool(own) and own[0].time > first.time and any(read.activation is not write.activation for read in own)
+    if not own or own[0].time < first.time:
+        return False
+    traced = {read.node for read in own} | {other.node for other in flow.writes_to(module, write.owner)}
+    mentions = (node for node in syntax.walk(write.tree.module) if type(node) is cst.Attribute)
+    is_read_elsewhere = any(node.attr.value == write.key and node not in traced for node in mentions)
+    return not is_read_elsewhere or any(read.activation is not write.activation for read in own)
+
+
+def _is_own_copy(write: Write, owner: Value, trace: Application) -> bool:
+    """A transform unpacks a dict or list argument, and gives the function a new one."""
+    while owner.op in (Op.ITEM, Op.ELEMENT) and owner.inputs:
+        owner = owner.inputs[0]
+    is_given = all(option.op is Op.ARGUMENT and option.time >= trace.start for option in owner.options)
+    return is_given and write.kind != "attribute" and write.key is not ...
 
 
 def _is_taken_back(module: Module, write: Write, trace: Application) -> bool:
@@ -178,5 +189,15 @@ def lost_updates(module: Module) -> Iterator[tuple[Call, Application]]:
             yield call, trace
 
 
-def _finding(effect: Site, traced: Transformed, message: str, advice: str) -> Finding:
-    return Finding(effect, message, advice, related=[(traced, "traced here")], cause=traced)
+def _finding(effect: Site, trace: Application, message: str, advice: str) -> Finding:
+    return Finding(
+        effect,
+        message,
+        advice,
+        because=[
+            Premise("it is traced here", True, at=trace.transformed),
+            Premise("this branch is taken", not repetition.is_switched_off(effect)),
+        ],
+        harm=(trace.call, "after the first time, this call only replays the trace"),
+        cause=trace.transformed,
+    )

@@ -1,34 +1,47 @@
+from collections import defaultdict
 from collections.abc import Iterator
-from typing import NamedTuple
+from itertools import islice
 
 import libcst as cst
 
-from mllint.api import Finding, Module, Severity, rule
-from mllint.domain.context import Loop, Site
-from mllint.domain.events import Call
-from mllint.domain.ops import Op
-from mllint.domain.values import Container, Partial, Value
-from mllint.frameworks import jax
-from mllint.queries import flow, purpose, repetition
-from mllint.queries.module import remembered
+from mllint.api import (
+    Call,
+    Container,
+    Finding,
+    Instance,
+    Loop,
+    Module,
+    Op,
+    Premise,
+    Severity,
+    Site,
+    Value,
+    Write,
+    flow,
+    rule,
+)
+from mllint.domain.values import Partial
+from mllint.queries import excuses, purpose, repetition
 
-from ._draws import Draw, draws_in
+from ._draws import ALL, Draw, Key, Keys, draws_in
+
+_ADVICE = "split the key, and use each part once: `key, subkey = jax.random.split(key)`"
+_LOOK_BACK = 6
+"""How many earlier uses of one key a draw is compared with."""
+_LONGEST_LINEAGE = 32
 
 
-class Reuse(NamedTuple):
-    site: Site
-    key: Value
-    first: Site
-    how: str
-    """One of "twice", "loop" and "returned"."""
+def _in_test(module: Module, finding: Finding) -> bool:
+    return purpose.is_test(finding.at) or purpose.is_in_test_file(finding.at)
 
 
-@rule("MLL507", "key-reuse", Severity.ERROR)
+@rule("MLL507", "key-reuse", Severity.ERROR, needs={"jax", "equinox", "flax"}, unless=(_in_test,))
 def check(module: Module) -> Iterator[Finding]:
-    """A JAX random key is used twice.
+    """A JAX random key gives the same bits twice, and both reach one result.
 
-    A key always gives the same bits. Two draws from it are equal, or strongly correlated (0.98 between a normal and a
-    uniform), and a loop that does not renew it draws the same noise on every step.
+    Two draws from one key are equal, or strongly correlated (0.98 between a normal and a uniform). Two splits of one
+    key have equal parts, a loop that does not renew its key draws the same noise on every step, and so does a caller
+    that is handed back a used key. A distribution's `sample(seed=key)` and an Equinox layer draw too.
 
     Bad:
     ```python
@@ -47,125 +60,135 @@ def check(module: Module) -> Iterator[Finding]:
         return jax.random.normal(first, (3,)), jax.random.uniform(second, (3,))
     ```
 
-    Not reported: exclusive branches; `fold_in` with different data; repeated `init` of one model, and its dummy input;
-    a fixed key for evaluation or for each run of a sweep; draws whose result is dropped, as in a warm-up; keys passed
-    to unknown functions; tests.
+    A key that is drawn from and also split repeats nothing, nor does one that goes to `normal` and to `randint`, which
+    splits it inside (correlation below 0.03). JAX advises against both, and only `--preview` reports them.
+
+    Not reported: numbers that never meet; bits that are repeated on purpose, to treat several arrays alike, to compare
+    two results, in a custom gradient, or for each evaluation or run of a sweep; tests.
 
     Fix: none.
     """
-    for site, key, first, how in reuses(module):
-        message, related = _WORDING[how]
-        yield Finding(
-            site,
-            message.format(site.label),
-            "split the key, and use each part once: `key, subkey = jax.random.split(key)`",
-            related=[(first, related)],
-            cause=first,
-            subject=key.identity,
-        )
+    return (finding for _, _, finding in reuses(module))
 
 
-def reuses(module: Module) -> Iterator[Reuse]:
-    earlier: dict[object, list[Draw]] = {}
-    for draw in draws_in(module):
-        previous = earlier.setdefault(_identity(draw.key), [])
-        first = next((other for other in previous if _collide(module, other, draw)), None)
-        previous.append(draw)
-        if first is not None:
-            shared = flow.common_activation(first.call, draw.call)
-            yield Reuse(flow.caller_in(draw.call, shared), draw.key, flow.caller_in(first.call, shared), "twice")
-        elif loop := next((loop for loop in reversed(draw.call.loops) if _repeats(module, draw, loop)), None):
-            yield Reuse(_where_passed(draw, loop), draw.key, loop, "loop")
-        else:
-            yield from _returned(module, draw)
+def reuses(module: Module) -> Iterator[tuple[str, Value, Finding]]:
+    """Each with its form and its key."""
+    keys = Keys()
+    draws = draws_in(module, keys)
+    for first, second in _pairs(draws):
+        yield "twice", second.key.value, _twice(module, first, second)
+    for draw in draws:
+        for loop in reversed(draw.call.loops):
+            yield from (("loop", draw.key.value, finding) for finding in _each_time(module, draw, loop))
+    for draw in draws:
+        yield from (("returned", draw.key.value, finding) for finding in _handed_back(module, draw))
+    yield from (("twice", key, finding) for key, finding in _drawn_and_split(module, keys, draws))
 
 
-def _identity(key: Value) -> object:
-    """`fold_in` with the same constant gives the same key."""
-    call = key.unwrapped.call
-    if key.unwrapped.op is Op.RANDOM_FOLD_IN and call is not None and len(call.args) == 2 and call.args[1].is_constant:
-        return (_identity(call.args[0]), "fold_in", call.args[1].constant)
-    return key.identity
+def _pairs(draws: list[Draw]) -> Iterator[tuple[Draw, Draw]]:
+    """Uses of equal keys, of which one path makes both."""
+    equal: dict[int, list[Draw]] = defaultdict(list)
+    siblings: dict[int, list[Draw]] = defaultdict(list)
+    for second in draws:
+        key = second.key
+        earlier = equal[key.bits][-_LOOK_BACK:]
+        equal[key.bits].append(second)
+        if key.is_split and key.parent is not None:
+            family = siblings[key.parent.bits]
+            earlier += [draw for draw in family[-_LOOK_BACK:] if _includes(draw.key, key) or _includes(key, draw.key)]
+            family.append(second)
+        for first in earlier:
+            is_seen = first.way is not None and second.way is not None
+            if (is_seen or _fork(first.key, key)) and _is_one_path(first.call, second.call):
+                yield first, second
 
 
-def _where_passed(draw: Draw, loop: Loop) -> Site:
-    """The loop's own call, if it hands the key down; else the draw, whose function keeps the key itself."""
-    site = flow.caller_in(draw.call, loop.activation)
-    given = site.values if isinstance(site, Call) and loop.is_written else ()
-    return site if any(item.may_be(draw.key) for value in given for item in flow.held(value)) else draw.call
+def _includes(whole: Key, part: Key) -> bool:
+    return whole.index == ALL and part.index != ALL and (type(part.index) is int or whole.maker is not part.maker)
 
 
-def _may_be_replaced(module: Module, key: Value, start: int, end: int) -> bool:
-    """Whether unseen code had the object whose attribute the key is."""
-    if key.holder is key.unwrapped or key.holder.op is Op.RANDOM_SPLIT:
-        return False
-    calls = (
-        call for call in flow.between(flow.opaque_calls(module), start, end) if not call.method.startswith("apply")
+def _fork(first: Key, second: Key) -> tuple[Call, Call] | None:
+    """The two splits of one key that two equal keys come from."""
+    steps = islice(zip(first.lineage(), second.lineage(), strict=False), _LONGEST_LINEAGE)
+    forks = [(a.maker, b.maker) for a, b in steps if a.maker and b.maker and a.maker is not b.maker and a.is_split]
+    return forks[-1] if forks else None
+
+
+def _is_one_path(first: Call, second: Call) -> bool:
+    """A call whose callee is one of several is tried with each, also with what only the other arm of a branch makes."""
+    tried = (guard for guard in repetition.alternatives_tried(second) if guard not in first.context.guards)
+    is_one_call = first.written is not None and first.written is second.written
+    return first.precedes(second) and not is_one_call and (first.accompanies(second) or not any(tried))
+
+
+def _twice(module: Module, first: Draw, second: Draw) -> Finding:
+    uses = sorted(_fork(first.key, second.key) or (first.call, second.call), key=lambda call: call.time)
+    shared = flow.common_activation(*uses)
+    earlier, site = (flow.caller_in(call, shared) for call in uses)
+    meeting = _meeting(module, first.call.result, second.call.result)
+    repeats = first.way == second.way or None in (first.way, second.way)
+    is_meant = meeting is not None and _is_repeated_on_purpose(first, second, (earlier, site), meeting)
+    return Finding(
+        site,
+        f"`{site.label}` uses the same key as `{earlier.label}`, "
+        + ("so they get the same random bits" if repeats else "against JAX's advice; these numbers do not repeat"),
+        _ADVICE,
+        because=[
+            Premise("the key is first used here", earlier.node is not site.node, at=earlier),
+            Premise("nothing replaces it", _is_kept_as_it_is(module, second.key, first.call.time, second.call.time)),
+            Premise("the numbers of both uses meet", meeting is not None),
+            Premise("they are meant to differ", not is_meant),
+        ],
+        harm=(meeting, "the numbers of both uses meet here") if meeting else None,
+        cause=earlier,
+        subject=_subject(second.key, uses[1]),
+        preview=not repeats,
     )
-    return any(call.receiver is not None and call.receiver.holder is key.holder for call in calls)
 
 
-def _collide(module: Module, first: Draw, second: Draw) -> bool:
-    is_one_call = first.call.written is not None and first.call.written is second.call.written
-    if not first.call.precedes(second.call) or is_one_call or (first.shuffles and second.shuffles):
+def _subject(key: Key, use: Call) -> object:
+    """The key that `use` takes, which is `key` or an ancestor."""
+    ancestors = islice(key.lineage(), _LONGEST_LINEAGE)
+    return next((part.parent for part in ancestors if part.maker is use and part.parent), key).bits
+
+
+def _meeting(module: Module, first: Value, second: Value) -> Site | None:
+    """The first result that is made from both, or the object that keeps both."""
+    mine, theirs = _reach(module, first), _reach(module, second)
+    only_mine, only_theirs = mine - theirs, theirs - mine
+    found: list[Site] = [second] if second in mine else []
+    for value in mine & theirs:
+        parts = (*value.parts(), *((value.members or {}).values() if type(value) is Instance else ()))
+        if value.op is not Op.JOIN and not only_mine.isdisjoint(parts) and not only_theirs.isdisjoint(parts):
+            found.append(value)
+    return min(found, key=lambda site: (site.time < second.time, site.time), default=None)
+
+
+def _reach(module: Module, value: Value) -> set[Value]:
+    """What the numbers go into, short of what is only displayed."""
+    reached = set(flow.derived(module, value, lambda user: not (user.call and excuses.displays(user.call))))
+    keepers = {write.owner for part in reached for write in flow.stores(module, part) if write.kind == "attribute"}
+    keepers |= {call.result for part in reached for call in flow.passed_to(module, part)}
+    for keeper in keepers:
+        if type(keeper) is Instance:  # a library's layer computes with what it was built from
+            reached.update(flow.derived(module, keeper) if keeper.cls is None else [keeper])
+    return reached
+
+
+def _is_repeated_on_purpose(first: Draw, second: Draw, sites: tuple[Site, Site], meeting: Site) -> bool:
+    if first.shuffles and second.shuffles:
+        return True  # several arrays are shuffled in step
+    if first.call.node is not second.call.node:
         return False
-    if (
-        _is_on_other_path(first.call, second.call)
-        or second.only_advances
-        or _are_separate_applies(first.call, second.call)
-    ):
-        return False
-    if (first.call.receiver or second.call.receiver) and "jax.random.split" in (first.call.name, second.call.name):
-        return False  # linen folds each layer's path into the key, so splitting that key too repeats nothing
-    if first.initialises or second.initialises:
-        is_example_input = first.call.result in second.call.args[1:]
-        if is_example_input or first.call.receiver is second.call.receiver:
-            return False
-    if first.call.node is second.call.node and (_is_evaluation(second.call, 0) or _is_bound_in(second)):
-        return False
-    if first.call.name == "jax.random.split" and not _has_effect(module, first.call):
-        return False
-    own_loops = (loop for loop in second.call.loops if loop not in first.call.context.loops)
-    if first.call.node is second.call.node and any(repetition.is_training(module, loop) for loop in own_loops):
-        return False  # two training runs from one seed, to compare them
-    return not _may_be_replaced(module, second.key, first.call.time, second.call.time)
-
-
-@remembered
-def _outlets(module: Module) -> list[Value]:
-    """What is drawn from, kept, or given to code that is not seen."""
-    outlets = [draw.key for draw in draws_in(module)]
-    takers = (*flow.opaque_calls(module), *module.calls_under(*jax.KEY_TAKING_LIBRARIES))
-    outlets += [value for call in takers for value in (*call.values, *call.spread)]
-    outlets += [write.value for write in module.record.writes if write.kind != "variable" or write.is_global]
-    return outlets
-
-
-def _has_effect(module: Module, split: Call) -> bool:
-    """Whether any of the new keys reaches an outlet, or a caller in another file."""
-    outlets = [*_outlets(module), *(a.result for a in split.stack() if a.is_entry and a.result is not None)]
-    parts = (part for outlet in outlets if outlet.time >= split.time for part in flow.members(outlet))
-    return any(flow.depends_on(part, split.result) for part in parts)
-
-
-def _is_on_other_path(first: Call, second: Call) -> bool:
-    """After a branch, a method is tried on each object that its receiver may be, the other arm's too."""
-    tried = repetition.alternatives_tried(second)
-    return not first.accompanies(second) and any(guard not in first.context.guards for guard in tried)
-
-
-def _are_separate_applies(first: Call, second: Call) -> bool:
-    """linen derives each layer's key from its path, and another module or method may draw nothing at all."""
-    if first.receiver is None or second.receiver is None or not first.method == second.method == "apply":
-        return False
-    methods = {method.label if (method := call.kwargs.get("method")) else None for call in (first, second)}
-    return len(methods) > 1 or not first.receiver.may_be(second.receiver)
+    compares = isinstance(meeting, Value) and meeting.op in (Op.SUBTRACT, Op.COMPARE)
+    picks_parts = all(type(site.tree.parent(site.node)) is cst.Subscript for site in sites)
+    return compares or picks_parts or _is_bound_in(second) or _is_evaluation(second.call, 0)
 
 
 def _is_bound_in(draw: Draw) -> bool:
     """`partial(augment, key=key)` is made in order to treat several arrays alike."""
     callees = (activation.call.written.callee for activation in draw.call.stack() if activation.call.written)
-    return any(type(callee) is Partial and any(map(draw.key.may_be, callee.inputs)) for callee in callees)
+    return any(type(callee) is Partial and any(map(draw.key.value.may_be, callee.inputs)) for callee in callees)
 
 
 def _is_evaluation(call: Call, since: int) -> bool:
@@ -174,58 +197,56 @@ def _is_evaluation(call: Call, since: int) -> bool:
     return any(purpose.is_evaluation(function) or purpose.is_display(function) for function in inside)
 
 
-def _repeats(module: Module, draw: Draw, loop: Loop) -> bool:
-    maker = draw.key.unwrapped.call
-    if draw.key.unwrapped.op is Op.RANDOM_FOLD_IN and maker is not None and maker.is_within(loop):
-        # It is new on each iteration, but equal, unless what is folded in changes.
-        is_equal = all(data.op is Op.ELEMENT and not data.made_in(loop) for data in maker.args[1:])
-        return len(maker.args) == 2 and is_equal and _repeats(module, Draw(draw.call, maker.args[0]), loop)
-    if draw.key.made_in(loop) or draw.initialises or _is_evaluation(draw.call, loop.time):
-        return False
-    if _seeds_new_run(module, draw.key, loop) or _is_for_one_iteration(draw, loop):
-        return False
-    if (
-        (draw.shuffles and type(loop.node) not in (cst.For, cst.While))
-        or repetition.happens_once(draw.call, loop)
-        or _is_sweep(module, draw, loop)
-    ):
-        return False
-    return not _is_renewed(module, draw, loop) and not _may_be_replaced(module, draw.key, loop.time, loop.end)
-
-
-def _seeds_new_run(module: Module, key: Value, loop: Loop) -> bool:
-    """The default key of a constructor, or of a function that trains, is its seed."""
-    if key.tree.enclosing(key.node, cst.Param) is None:
-        return False
-    inner_loops = flow.between(module.record.loops, loop.time, loop.end)
-    is_stored = any(w.kind == "attribute" and w.owner_is_made_in(loop) for w in flow.stores(module, key))
-    return is_stored or any(repetition.is_training(module, inner) for inner in inner_loops)
-
-
-def _is_for_one_iteration(draw: Draw, loop: Loop) -> bool:
-    """`lax.cond(index == 2, ...)` in a Python loop."""
-    choices = (guard.subject for guard in repetition.guards_within(draw.call, loop))
-    tests = (
-        part for choice in choices if type(choice) is Call and choice.args for part in flow.sources(choice.args[0])
+def _is_kept_as_it_is(module: Module, key: Key, start: int, end: int) -> bool | None:
+    """Unknown once unseen code has had the object whose attribute the key comes from."""
+    *_, root = islice(key.lineage(), _LONGEST_LINEAGE)
+    holder = root.value.holder
+    if holder is root.value or root.maker is not None:
+        return True
+    calls = (
+        call for call in flow.between(flow.opaque_calls(module), start, end) if not call.method.startswith("apply")
     )
-    return loop.is_written and any(
-        test.op is Op.COMPARE and test.name == "==" and test.is_within(loop) for test in tests
+    return None if any(call.receiver is not None and call.receiver.holder is holder for call in calls) else True
+
+
+def _each_time(module: Module, draw: Draw, loop: Loop) -> Iterator[Finding]:
+    key, use = draw.key, draw.call
+    while key.parent is not None and key.maker is not None and key.maker.is_within(loop) and _is_same_step(key, loop):
+        use = key.maker if key.is_split else use
+        key = key.parent
+    if key.value.made_in(loop) or (draw.way is None and use is draw.call) or _is_renewed(module, key.value, use, loop):
+        return
+    site, harm = _where_passed(key.value, use, loop), _outlives(module, draw, loop)
+    is_every_time = repetition.pace(draw.call, loop) and not repetition.happens_once(draw.call, loop)
+    yield Finding(
+        site,
+        f"`{site.label}` uses the same key on every iteration, so the random numbers repeat",
+        _ADVICE,
+        because=[
+            Premise("this repeats it, and does not renew the key", bool(is_every_time), at=loop),
+            Premise("nothing replaces it", _is_kept_as_it_is(module, key, loop.time, loop.end)),
+            Premise("the numbers of all iterations meet", harm is not None),
+            Premise("they are meant to differ", not _is_fixed_on_purpose(module, draw, loop)),
+        ],
+        harm=(harm, "the numbers of all iterations meet here") if harm else None,
+        cause=loop,
+        subject=key.bits,
     )
 
 
-def _is_sweep(module: Module, draw: Draw, loop: Loop) -> bool:
-    """Each run of a sweep starts from the same seed on purpose."""
-    if purpose.in_constructor(loop) or (
-        draw.call.activation is loop.activation and draw.call.name.startswith("equinox.")
-    ):
-        return False  # these are the layers of one model
-    has_own_run = any(inner.time > loop.time for inner in draw.call.loops)
-    return repetition.builds_model(module, loop) or (has_own_run and repetition.lists_options(loop))
+def _is_same_step(key: Key, loop: Loop) -> bool:
+    """Whether each iteration derives the key from its parent in the same way."""
+    assert key.maker is not None
+    if key.is_split:
+        return key.value.op is not Op.ITEM or key.value.key is not None
+    data = key.maker.argument(1, "data")
+    is_outer_turn = data is not None and data.op is Op.ELEMENT and not data.made_in(loop)
+    return is_outer_turn or (data is not None and type(key.maker.node_of(data)) is cst.Integer)
 
 
-def _is_renewed(module: Module, draw: Draw, loop: Loop) -> bool:
+def _is_renewed(module: Module, key: Value, use: Call, loop: Loop) -> bool:
     """Whether the loop replaces the key, or an object that holds it."""
-    chain = draw.key.holders
+    chain = key.holders
 
     def holds(value: Value, parts: list[Value]) -> bool:
         options = [option.unwrapped for part in parts for option in (part, *part.options)]
@@ -236,28 +257,109 @@ def _is_renewed(module: Module, draw: Draw, loop: Loop) -> bool:
             continue
         if holds(write.previous, chain) and not holds(write.value, chain[:1]):
             return True
-    bodies = (a for a in draw.call.context.transforms if a.start > loop.time and not loop.is_written)
+    bodies = (a for a in use.context.transforms if a.start > loop.time and not loop.is_written)
     return any(holds(carried, chain) for body in bodies for carried in body.tracked)
 
 
-def _returned(module: Module, draw: Draw) -> Iterator[Reuse]:
-    """A function that threads a key through hands back the one that it, or a helper, has just used."""
-    for activation in draw.call.stack() if draw.call.name.startswith("jax.random.") else ():
-        given = {item.unwrapped for argument in activation.arguments.values() for item in flow.held(argument)}
-        parent = (
-            draw.key.holder.inputs[0] if draw.key.holder.op is Op.RANDOM_SPLIT and draw.key.holder.inputs else draw.key
-        )
-        if given.isdisjoint((draw.key.unwrapped, draw.key.holder, parent.unwrapped, parent.holder)):
-            continue
-        if any(call.method == "defvjp" for call in flow.passed_to(module, activation.function)):
-            return  # the backward pass draws the same numbers again, instead of storing them
-        for value, site in activation.returned:
-            if draw.call.precedes(site) and type(value) is Container and draw.key in flow.spelled_out(value):
-                yield Reuse(site, draw.key, draw.call, "returned")
+def _where_passed(key: Value, use: Call, loop: Loop) -> Site:
+    """The loop's own call, if it hands the key down; else the use, whose function keeps the key itself."""
+    site = flow.caller_in(use, loop.activation)
+    given = site.values if isinstance(site, Call) and loop.is_written else ()
+    return site if any(item.may_be(key) for value in given for item in flow.held(value)) else use
 
 
-_WORDING = {
-    "twice": ("`{}` uses a key that was used before, so the random numbers repeat", "the first use"),
-    "loop": ("`{}` uses the same key on every iteration, so the random numbers repeat", "repeated here"),
-    "returned": ("`{}` hands back a key that is already used", "it is used here"),
-}
+def _outlives(module: Module, draw: Draw, loop: Loop) -> Site | None:
+    """Where the numbers of one iteration join those of the others."""
+    if not isinstance(loop.node, cst.For | cst.While):
+        return None if _is_dropped(loop) else loop
+    reached = _reach(module, draw.call.result)
+    for write in flow.during(module.record.writes, loop):
+        is_outer = write.value in reached and not write.owner_is_made_in(loop)
+        if is_outer and (write.kind != "variable" or _is_carried(module, write, loop)):
+            return write
+    for call in flow.during(flow.opaque_calls(module), loop):
+        is_kept = call.receiver is not None and not call.receiver.made_in(loop) and not excuses.displays(call)
+        if is_kept and not reached.isdisjoint(call.values):
+            return call
+    yielded = loop.activation.yielded if loop.activation else ()
+    return next((value for value in yielded if value in reached), None)
+
+
+def _is_carried(module: Module, write: Write, loop: Loop) -> bool:
+    if write.previous is None:
+        return False
+    takers = flow.during(flow.passed_to(module, write.previous), loop)
+    return flow.depends_on(write.value, write.previous) or any(not excuses.displays(call) for call in takers)
+
+
+def _is_dropped(site: Site) -> bool:
+    return type(site.tree.parent(site.node)) is cst.Expr
+
+
+def _is_fixed_on_purpose(module: Module, draw: Draw, loop: Loop) -> bool:
+    shuffles_in_step = draw.shuffles and type(loop.node) not in (cst.For, cst.While)
+    return shuffles_in_step or _is_evaluation(draw.call, loop.time) or _is_sweep(module, draw, loop)
+
+
+def _is_sweep(module: Module, draw: Draw, loop: Loop) -> bool:
+    """Each run starts from the same seed on purpose."""
+    if purpose.in_constructor(loop) or (draw.call.activation is loop.activation and draw.way == "layer"):
+        return False  # these are the layers of one model
+    own_runs = [inner for inner in draw.call.loops if inner.time > loop.time]
+    return repetition.builds_model(module, loop) or any(
+        repetition.lists_options(loop) or repetition.starts_training(module, inner, loop) for inner in own_runs
+    )
+
+
+def _handed_back(module: Module, draw: Draw) -> Iterator[Finding]:
+    """A function that threads a key through returns the one that it, or a helper, has just used."""
+    parent = draw.key.parent if draw.key.is_split else None
+    used = [(draw.key, draw.call)] if draw.way is not None else []
+    used += [(parent, draw.key.maker)] if parent and draw.key.maker else []
+    for key, use in used:
+        origins = {key.value, key.value.holder}
+        origins |= {key.parent.value, key.parent.value.holder} if key.is_split and key.parent else set()
+        for activation in use.stack():
+            given = (item.unwrapped for argument in activation.arguments.values() for item in flow.held(argument))
+            if origins.isdisjoint(given):
+                continue
+            is_for_gradient = any(call.method == "defvjp" for call in flow.passed_to(module, activation.function))
+            for value, site in activation.returned:
+                returned = (part.unwrapped for part in flow.spelled_out(value)) if type(value) is Container else ()
+                if use.precedes(site) and key.value in returned:
+                    # Beside `jax.random` the wrong key is returned; before other code a split is missing.
+                    yield Finding(
+                        site if use.name.startswith("jax.random.") else flow.caller_in(use, activation),
+                        f"`{activation.name}` hands back the key that `{use.label}` has used, to be used again",
+                        _ADVICE,
+                        because=[
+                            Premise("the key is used here", True, at=use),
+                            Premise("a caller goes on with it", activation.is_entry or bool(activation.call.loops)),
+                            Premise("it is meant to be new", not is_for_gradient),
+                        ],
+                        harm=(site, "it is handed back here"),
+                        cause=use,
+                        subject=key.bits,
+                    )
+
+
+def _drawn_and_split(module: Module, keys: Keys, draws: list[Draw]) -> Iterator[tuple[Value, Finding]]:
+    drawn = {draw.key.bits: draw.call for draw in draws if draw.way is not None and not _is_dropped(draw.call)}
+    for split in module.calls_to("jax.random.split"):
+        given = split.argument(0, "key")
+        if given is not None and (draw := drawn.get(keys.of(given).bits)) is not None:
+            first, second = sorted((draw, split), key=lambda call: call.time)
+            shared = flow.common_activation(first, second)
+            site = flow.caller_in(second, shared)
+            yield (
+                given,
+                Finding(
+                    site,
+                    f"the key of `{site.label}` is both drawn from and split, against JAX's advice; no numbers repeat",
+                    _ADVICE,
+                    because=[Premise("its first use", _is_one_path(first, second), at=flow.caller_in(first, shared))],
+                    cause=first,
+                    subject=keys.of(given).bits,
+                    preview=True,
+                ),
+            )

@@ -2,7 +2,7 @@ from collections.abc import Iterator
 
 import libcst as cst
 
-from mllint.api import Finding, Module, Severity, codemods, rule
+from mllint.api import Finding, Module, Premise, Severity, codemods, rule
 from mllint.domain.context import Activation
 from mllint.domain.events import Access, Read, Write
 from mllint.domain.kinds import Role
@@ -59,7 +59,7 @@ def check(module: Module) -> Iterator[Finding]:
             use,
             f"`{_shared_state.user(use)}` depends on the global `{use.key}`, which changes while it is in use",
             "pass it as an argument",
-            related=[(write, "it changes here")],
+            because=[Premise("it changes here", not repetition.is_switched_off(write), at=write)],
             subject=_shared_state.subject(use),
         )
     for read in unmarked_state(module):
@@ -123,6 +123,8 @@ def _mutations(module: Module, use: Access) -> list[Write]:
 def _is_while_in_use(write: Write, use: Access, activation: Activation) -> bool:
     if write.activation is not None and write.activation.function.node is activation.function.node:
         return not repetition.happens_once(write, write.activation)
+    if write.context.entry != use.context.entry:
+        return any(purpose.is_training_hook(caller.function) for caller in write.stack())
     # A function defined in the loop closes over that iteration's values on purpose.
     return any(loop not in activation.function.context.loops for loop in write.shared_loops(use))
 

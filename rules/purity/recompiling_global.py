@@ -1,6 +1,6 @@
 from collections.abc import Iterator
 
-from mllint.api import Container, Finding, Module, Severity, rule
+from mllint.api import Container, Finding, Module, Premise, Severity, rule
 from mllint.domain.context import Application
 from mllint.domain.events import Read, Write
 from mllint.queries import flow, purpose, repetition, statics
@@ -47,7 +47,7 @@ def check(module: Module) -> Iterator[Finding]:
             read,
             f"`torch.compile` compiles again each time `{read.label}` changes",
             "fill it before compiling" if is_container else "keep it in a tensor, or pass it as one",
-            related=[(write, "it changes here")],
+            because=[Premise("it keeps changing here", not repetition.is_switched_off(write), at=write)],
             cause=write,
             subject=(id(read.owner), read.key),
         )
@@ -78,7 +78,7 @@ def _keeps_changing(module: Module, write: Write, application: Application) -> b
     if write.augments and (is_unordered or application in write.context.transforms):
         return True
     return any(
-        not repetition.is_short(loop)
+        repetition.hot_loop(module, application.call, [loop]) is not None
         and not write.owner_is_made_in(loop)
         and statics.changes_in(module, write.value, loop)
         for loop in write.shared_loops(application.call)

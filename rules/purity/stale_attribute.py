@@ -10,7 +10,7 @@ def check(module: Module) -> Iterator[Finding]:
     """Traced code reads an attribute that changes after tracing.
 
     The transform keeps the value that `self.x`, or a closed-over object's attribute, had when it was traced. A schedule
-    or switch that sets the attribute later has no effect.
+    or switch that sets the attribute later has no effect. A public method is taken to be called more than once.
 
     Bad:
     ```python
@@ -55,12 +55,4 @@ def check(module: Module) -> Iterator[Finding]:
     """
     for stale in _staleness.stale_reads(module):
         if stale.is_attribute:
-            yield Finding(
-                stale.read,
-                f"`{stale.read.label}` is frozen when `{stale.application.call.title}` is traced, so later changes are "
-                "ignored",
-                "pass it as an argument" + (", or keep it in a `tf.Variable`" if stale.library == "tf" else ""),
-                related=[(stale.change, "it changes here"), (stale.application.transformed, "traced here")],
-                cause=stale.change if module.owns(stale.change) else stale.application.transformed,
-                subject=stale.subject,
-            )
+            yield stale.finding(module)

@@ -1,13 +1,15 @@
 from collections.abc import Iterator
+from functools import partial
 
 import libcst as cst
 
 from mllint.api import Finding, Module, Severity, codemods, rule
+from mllint.queries import excuses
 
 from . import _staleness
 
 
-@rule("MLL501", "stale-global", Severity.ERROR, yields_to=("MLL505", "MLL103"))
+@rule("MLL501", "stale-global", Severity.ERROR, yields_to=("MLL505", "MLL103"), unless=(excuses.shown_on_purpose,))
 def check(module: Module) -> Iterator[Finding]:
     """Traced code reads a variable that changes after tracing.
 
@@ -48,21 +50,15 @@ def check(module: Module) -> Iterator[Finding]:
         rate *= 0.5
     ```
 
-    Not reported: constants; writes that all come before the first call or after the last; a function that is defined
-    anew after the write; `tf.Variable.assign`.
+    A later call must be able to run the old trace, and the trace must compute with the value.
+
+    Not reported: `tf.Variable.assign`; a notebook that only shows the effect.
 
     Fix: unsafe; passes the variable as an argument, when all callers are in the file.
     """
     for stale in _staleness.stale_reads(module):
         if not stale.is_attribute:
             read, node = stale.read, stale.read.node
-            yield Finding(
-                read,
-                f"`{read.label}` is frozen when `{stale.application.call.title}` is traced, so later changes are "
-                "ignored",
-                "pass it as an argument" + (", or keep it in a `tf.Variable`" if stale.library == "tf" else ""),
-                related=[(stale.change, "it changes here"), (stale.application.transformed, "traced here")],
-                fix=codemods.pass_as_argument(read.tree, node) if type(node) is cst.Name else None,
-                cause=stale.change if module.owns(stale.change) else stale.application.transformed,
-                subject=stale.subject,
+            yield stale.finding(
+                module, partial(codemods.pass_as_argument, read.tree, node) if type(node) is cst.Name else None
             )

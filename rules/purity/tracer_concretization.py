@@ -2,14 +2,14 @@ from collections.abc import Iterator
 
 import libcst as cst
 
-from mllint.api import Finding, Module, Severity, codemods, rule
+from mllint.api import Finding, Module, Premise, Severity, codemods, rule
 from mllint.domain.context import Application, Site
 from mllint.domain.events import Call, Use
 from mllint.domain.ops import Op
 from mllint.domain.values import Container, Value
 from mllint.frameworks import numpy, operations
 from mllint.frameworks.operations import Effect
-from mllint.queries import flow, repetition
+from mllint.queries import excuses, flow, repetition
 from mllint.source import syntax
 
 _PASSING = frozenset(
@@ -20,7 +20,18 @@ _PASSING = frozenset(
 _LOOKUPS = frozenset({Op.ARGUMENT, Op.ITEM, Op.ELEMENT})
 
 
-@rule("MLL506", "tracer-concretization", Severity.ERROR)
+def _expects_the_error(module: Module, finding: Finding) -> bool:
+    """The conversion is in a `try`, or a call that leads to it is all that a `try` or `pytest.raises` holds."""
+    if finding.at.tree.enclosing(finding.at.node, cst.Try) is not None:
+        return True
+    call = finding.harm[0] if finding.harm else finding.at
+    block = call.tree.enclosing(call.node, cst.Try, cst.With)
+    if type(block) is cst.With:
+        return any("raises" in syntax.code(item.item).lower() for item in block.items)
+    return type(block) is cst.Try and bool(block.handlers) and len(block.body.body) == 1 and not call.local_loops
+
+
+@rule("MLL506", "tracer-concretization", Severity.ERROR, unless=(excuses.shown_on_purpose, _expects_the_error))
 def check(module: Module) -> Iterator[Finding]:
     """A traced JAX value is used where Python or NumPy needs a concrete one.
 
@@ -48,16 +59,17 @@ def check(module: Module) -> Iterator[Finding]:
     ```
 
     Not reported: static arguments, shapes and `is None`; the NumPy functions that defer to the array, such as `np.sum`;
-    code behind `isinstance` or `try`.
+    code behind `isinstance`; code that expects the error, or a notebook that only shows it.
 
     Fix: unsafe; uses the `jax.numpy` function of the same name. Branches get no fix.
     """
     for use, application in concretised(module):
         yield Finding(
             use,
-            f"`{use.label}` needs a concrete value, but under `{application.transformed.call.title}` it is traced",
+            f"`{use.label}` needs a concrete value, but under `{application.transformed.name}` it is traced",
             "use `jnp.where` or `lax.cond`, or mark the argument static",
-            related=[(application.transformed, "traced here")],
+            because=_premises(use, application),
+            harm=(application.call, "this call raises"),
             cause=application.transformed,
         )
     for call, application in numpy_calls(module):
@@ -65,14 +77,22 @@ def check(module: Module) -> Iterator[Finding]:
         has_twin = type(call.node) is cst.Call and not call.name.startswith("numpy.random.")
         yield Finding(
             call,
-            f"`{call.title}` cannot convert a value that `{application.transformed.call.title}` traces",
+            f"`{call.title}` cannot convert a value that `{application.transformed.name}` traces",
             "use `jax.numpy` here",
-            related=[(application.transformed, "traced here")],
+            because=_premises(call, application),
+            harm=(application.call, "this call raises"),
             fix=codemods.replace_call(call.tree, call.node, f"<{twin}>")
             if type(call.node) is cst.Call and has_twin
             else None,
             cause=application.transformed,
         )
+
+
+def _premises(site: Site, application: Application) -> list[Premise]:
+    return [
+        Premise("its arguments are traced here", True, at=application.transformed),
+        Premise("a tracer takes this branch", None if _is_type_checked(site) else True),
+    ]
 
 
 def _passes(value: Value) -> bool:
@@ -94,10 +114,10 @@ def tracing(value: Value, site: Site) -> list[Application]:
 
 
 def _is_type_checked(site: Site) -> bool:
-    """Code behind `isinstance`, `try` or a debugging flag copes with tracers in its own way."""
+    """Code behind `isinstance` or a debugging flag copes with tracers in its own way."""
     is_checked = bool(flow.isinstance_checks(site))
     is_checked |= any(repetition.alternatives_tried(site))  # an eager and a traced version, chosen by a flag
-    return is_checked or repetition.is_switched_off(site) or site.tree.enclosing(site.node, cst.Try) is not None
+    return is_checked or repetition.is_switched_off(site)
 
 
 def _may_be_structure(value: Value) -> bool:
@@ -120,7 +140,7 @@ def concretised(module: Module) -> Iterator[tuple[Use, Application]]:
     for use in module.record.tests:
         value = use.value.inputs[-1] if use.value.op is Op.LOGICAL else use.value
         is_conversion = type(use.node) is cst.Call and value.node is not use.node
-        if _is_type_checked(use) or (_may_be_structure(value) and not is_conversion):
+        if _may_be_structure(value) and not is_conversion:
             continue
         is_float = is_conversion and syntax.dotted(getattr(use.node, "func", None)) == "float"
         if found := [a for a in tracing(value, use) if is_float or not a.transform.differentiates]:
@@ -130,7 +150,7 @@ def concretised(module: Module) -> Iterator[tuple[Use, Application]]:
 def numpy_calls(module: Module) -> Iterator[tuple[Call, Application]]:
     """NumPy and `math` functions that convert a tracer."""
     for call in module.calls_under("numpy.", "math.") if module.record.applications else ():
-        if call.context.transforms and _converts(call.name) and not _is_type_checked(call):
+        if call.context.transforms and _converts(call.name):
             found = [a for argument in call.args for item in flow.held(argument) for a in tracing(item, call)]
             yield from ((call, application) for application in found[:1])
 

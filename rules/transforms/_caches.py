@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import libcst as cst
 
-from mllint.domain.context import Activation, Application, Loop
+from mllint.domain.context import Activation, Application, Loop, Site
 from mllint.domain.events import Call, Read
 from mllint.domain.kinds import Rebuild, Role
 from mllint.domain.ops import Op
@@ -21,6 +21,10 @@ def uses(built: Transformed) -> list[Application]:
     """The calls of it that the code makes."""
     found = [application for application in built.applications if not application.call.synthetic]
     return found[1:] if built.name == "torch.jit.trace" else found  # tracing makes the first itself
+
+
+def first_use(built: Transformed, text: str) -> tuple[Site, str] | None:
+    return next(((use.call, text) for use in uses(built)), None)
 
 
 def misses(built: Transformed, scope: Loop | Activation) -> bool:

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from mllint.domain.context import Activation, Application, Loop, Site
-from mllint.domain.kinds import Rebuild, Role
-from mllint.domain.ops import Op
-from mllint.domain.values import Bound, Partial, Transformed, Value
-from mllint.queries import flow, purpose, repetition
-from mllint.queries.module import Module, remembered
+from mllint.api import Activation, Loop, Module, Op, Premise, Role, Site, Transformed, Value, flow
+from mllint.domain.kinds import Rebuild
+from mllint.domain.values import Bound
+from mllint.queries import purpose, repetition
+from mllint.queries.module import remembered
+from mllint.queries.repetition import Pace
 
 from . import _caches
 
@@ -17,26 +17,37 @@ from . import _caches
 class Rebuilt(NamedTuple):
     built: Transformed
     loop: Loop | None
-    """The loop that repeats it, here or in a caller; None when a framework or a property does."""
+    """The loop that repeats it, here or in a caller; None when a framework, a property or an unseen caller does."""
     recompiles: bool
     request: Site | None = None
-    """The loop's call of a factory that builds it."""
+    """The call of a factory that builds it."""
+    caller: Activation | None = None
+    """Without a loop, the function whose every call builds it."""
+    because: tuple[Premise, ...] = ()
+
+    @property
+    def site(self) -> Site:
+        return self.request or self.built
 
     @property
     def is_in_loop(self) -> bool:
-        return self.loop is not None and (self.request is not None or self.loop.activation is self.built.activation)
+        return self.loop is not None and self.loop.activation is self.site.activation
+
+    @property
+    def hot_call(self) -> object:
+        """Equal for the builds that one call in a loop leads to."""
+        return None if self.loop is None else id(flow.caller_in(self.built, self.loop.activation).node)
 
 
 @remembered
-def rebuilt(module: Module) -> list[Rebuilt]:
+def candidates(module: Module) -> list[Rebuilt]:
     inner = {built.function for built in module.record.builds if built.function.activation is built.activation}
     found = []
     for built in module.record.builds:
         is_compiled = built.context.trace is not None or any(a.transform.guards for a in built.context.transforms)
         is_annotation = "experimental_implements" in built.call.kwargs  # it marks a fused operation for a converter
         if built.transform.rebuild is not Rebuild.FREE and not (is_compiled or is_annotation or built in inner):
-            loops = built.local_loops
-            result = _in_loop(module, built, loops[-1]) if loops else _in_function(module, built)
+            result = _in_loop(module, built) or _in_each_call(module, built)
             if result is not None and (result.recompiles or _is_worth_a_note(built)):
                 found.append(result)
     return found
@@ -54,75 +65,132 @@ def _is_at_home_in_traced_code(built: Transformed) -> bool:
     return is_inner and transform.library != "torch"
 
 
-def _is_in_inner_loop(use: Application) -> bool:
-    return any(loop.is_written and loop not in use.transformed.context.loops for loop in use.call.loops)
+def _request(built: Transformed) -> Site | None:
+    """A factory is right to build it. This is the call of the outermost one."""
+    request = None
+    for activation in built.stack():
+        if activation.function.binding == "property" or not flow.is_returned(built, activation):
+            break
+        request = activation.call
+    return request
 
 
-def _in_loop(module: Module, built: Transformed, loop: Loop) -> Rebuilt | None:
-    is_used = any(use.call.is_within(loop) for use in _caches.uses(built))
-    is_used |= any(call.receiver is built for call in module.method_calls("lower")) and repetition.is_training(
-        module, loop
+def _in_loop(module: Module, built: Transformed) -> Rebuilt | None:
+    loop = repetition.hot_loop(module, built) or _periodic_update(module, built)
+    if loop is None:
+        return None
+    request = _request(built)
+    is_local = (request or built).activation is loop.activation
+    recompiles = _caches.misses(built, loop)
+    if request is not None and not recompiles:
+        return None
+    if _is_at_home_in_traced_code(built):
+        is_eager = repetition.runs_eagerly(module, loop)
+    else:
+        is_eager = not repetition.may_be_traced(module, built if is_local else loop)
+    is_asked_once = not is_local and built.activation and repetition.happens_once(built.activation.call, loop)
+    because = (
+        Premise("this loop repeats it", not is_asked_once, at=loop),
+        Premise("the loop runs in Python", is_eager),
+        Premise("it is the same function each time", not _varies_by_design(module, built, loop)),
+        Premise("it is used", _is_used(module, built, loop)),
+        Premise("it is not kept for next time", _is_dropped(module, built, loop, is_local and request is None)),
+        Premise("one build serves few calls", not _is_amortised(module, built, loop, is_local and request is None)),
     )
-    if not is_used and not any(call.opaque or call.name.startswith("scipy.") for call in flow.passed_to(module, built)):
-        return None
-    is_collected = any(write.kind in ("item", "mutation") for write in flow.stores(module, built))
-    if is_collected or repetition.is_guarded(module, built, loop) or repetition.may_be_traced(module, built):
-        return None
-    if _varies_by_design(module, built, loop) or _is_sweep(module, built, loop):
-        return None
-    if _is_at_home_in_traced_code(built) and not repetition.runs_eagerly(module, loop):
-        return None
-    return Rebuilt(built, loop, _caches.misses(built, loop))
+    return Rebuilt(built, loop, recompiles, request, None, because)
 
 
-def _in_function(module: Module, built: Transformed) -> Rebuilt | None:
+def _periodic_update(module: Module, built: Transformed) -> Loop | None:
+    """Periodic work counts when it compiles, and training goes on from its result. Logging does not."""
+    loop = repetition.hot_loop(module, built, least=Pace.PERIODIC)
+    if loop is None or not _caches.misses(built, loop):
+        return None
+    results = [use.call.result for use in _caches.uses(built)]
+    site = flow.caller_in(built, loop.activation)
+    for write in flow.between(module.record.writes, site.time, getattr(site, "end", site.time) + 1):
+        is_carried = write.activation is loop.activation and write.previous in getattr(site, "values", ())
+        if is_carried and any(flow.depends_on(write.value, result) for result in results):
+            return loop
+    return None
+
+
+def _is_used(module: Module, built: Transformed, loop: Loop) -> bool:
+    is_lowered = bool(flow.calls_on(module, built, "lower")) and repetition.is_training(module, loop)
+    is_handed_on = any(call.opaque or call.name.startswith("scipy.") for call in flow.passed_to(module, built))
+    return is_lowered or is_handed_on or any(use.call.is_within(loop) for use in _caches.uses(built))
+
+
+def _is_dropped(module: Module, built: Transformed, scope: Loop | Activation, is_direct: bool) -> bool:
+    """Whether the next round has no way to find this build. One that is stored anew in each round is dropped too."""
+    if any(write.kind in ("item", "mutation") for write in flow.stores(module, built)):
+        return False
+    if is_direct:
+        return not repetition.is_guarded(module, built, scope)
+    is_set_up = purpose.in_constructor(built) or any(activation.function.cached for activation in built.stack())
+    if is_set_up or (_request(built) is not None and any(repetition.guards_within(built, scope))):
+        return False
     function = built.activation
-    if function is None or purpose.in_constructor(built) or any(a.function.cached for a in built.stack()):
+    return not flow.is_kept(module, built) or (
+        function is not None
+        and purpose.is_per_batch(function.function)
+        and not repetition.is_guarded(module, built, function)
+    )
+
+
+def _is_amortised(module: Module, built: Transformed, scope: Loop | Activation, is_direct: bool) -> bool:
+    """A function that compiles a step for its own long loop is a training run. A loop that does so is not."""
+    uses = _caches.uses(built)
+    if is_direct and isinstance(scope, Loop):
+        return any(repetition.is_amortised(module, use.call, scope) for use in uses)
+    inner_loops = (loop for use in uses for loop in use.call.loops if loop not in built.context.loops)
+    return any(loop.is_python and repetition.is_long(loop) for loop in inner_loops)
+
+
+def _in_each_call(module: Module, built: Transformed) -> Rebuilt | None:
+    """Built and used up in a property, in a method that a framework calls on each batch, or for an unseen caller."""
+    request = _request(built)
+    function, stack = (request or built).activation, list(built.stack())
+    if function is None or _is_at_home_in_traced_code(built):
         return None
     is_property = function.function.binding == "property"
-    loop = next((loop for loop in reversed(built.loops) if loop.is_python), None)
-    if not _is_used_up(module, built, function, is_property):
-        return _from_factory(module, built, loop) if loop is not None and loop.is_written else None
-    if loop is not None and _calls_it_each_time(module, built, function, loop):
-        return Rebuilt(built, loop, _caches.misses(built, loop))
     step = function if is_property else purpose.per_batch_caller(built)
-    if step is None or repetition.may_be_traced(module, built) or _is_at_home_in_traced_code(built):
+    caller = step or stack[-1]
+    recompiles = _caches.misses(built, caller)
+    if not recompiles and (request or not (built.transform.traces or built.transform.guards)):
         return None
-    recompiles = _caches.misses(built, step)
-    is_compiler = built.transform.traces or built.transform.guards
-    if purpose.is_jax_module_method(step.function) and not is_property:
+    # Nothing but its user calls a JAX module or a free `train_step`, and that is often under `jit`.
+    owner = caller.function.owner
+    is_framework_hook = owner is not None and owner.instance_role and not purpose.is_jax_module_method(caller.function)
+    is_repeated = is_property or (step is not None and (is_framework_hook or built.transform.library == "torch"))
+    if not is_repeated and not (
+        caller.is_entry and (step or _is_public_service(module, built, request or built, caller))
+    ):
         return None
-    return Rebuilt(built, None, recompiles) if recompiles or is_compiler else None
-
-
-def _from_factory(module: Module, built: Transformed, loop: Loop) -> Rebuilt | None:
-    """A factory is right to build it; the loop that calls the factory for each single use is not."""
-    uses, request = _caches.uses(built), flow.caller_in(built, loop.activation)
-    if not uses or not all(use.call.is_within(loop) for use in uses) or flow.is_kept(module, built):
-        return None
-    is_conditional = any(repetition.guards_within(built, loop))
-    if is_conditional or built.activation is None or not _calls_it_each_time(module, built, built.activation, loop):
-        return None
-    return Rebuilt(built, loop, True, request) if _caches.misses(built, loop) else None
-
-
-def _is_used_up(module: Module, built: Transformed, function: Activation, is_property: bool) -> bool:
-    """As opposed to returned or stored, as a factory does."""
-    if flow.is_kept(module, built):
-        return purpose.is_per_batch(function.function) and not repetition.is_guarded(module, built, function)
     is_called = any(use.call.is_within(function) for use in _caches.uses(built))
-    return is_property or (is_called and not flow.is_returned(built, function))
+    is_kept_anew = step is not None and flow.is_kept(module, built)
+    is_inner = bool(built.context.transforms) or purpose.is_jax_module_method(caller.function)
+    because = (
+        Premise(f"`{caller.name}` is called again and again", is_repeated or None, needs_caller=True),
+        Premise("it runs in Python", not repetition.may_be_traced(module, built) and (is_property or not is_inner)),
+        Premise("it is the same function each time", not built.local_loops),
+        Premise("it is used", is_property or is_called or is_kept_anew),
+        Premise("it is not kept for next time", _is_dropped(module, built, function, False)),
+        Premise("one build serves few calls", not _is_amortised(module, built, function, False)),
+    )
+    return Rebuilt(built, None, recompiles, request, caller, because)
 
 
-def _calls_it_each_time(module: Module, built: Transformed, function: Activation, loop: Loop) -> bool:
-    if any(map(_is_in_inner_loop, _caches.uses(built))) or repetition.happens_once(function.call, loop):
+def _is_public_service(module: Module, built: Transformed, site: Site, caller: Activation) -> bool:
+    """A function that others may call at any rate, unlike one that sets up, runs, shows or exports something."""
+    function = caller.function
+    is_private = function.name.startswith(("_", "<")) and function.name != "__call__"
+    jobs = (purpose.is_set_up, purpose.is_initialiser, purpose.is_driver, purpose.is_display)
+    does_a_job = any(is_job(activation.function) for activation in site.stack() for is_job in jobs)
+    if is_private or does_a_job or built.loops or built.transform.library == "torch" or not module.owns(built):
         return False
-    is_sweep = repetition.builds_model(module, loop) or repetition.lists_options(loop)
-    if is_sweep or _varies_by_design(module, built, loop):
-        return False
-    if _is_at_home_in_traced_code(built):
-        return repetition.runs_eagerly(module, loop)
-    return not repetition.may_be_traced(module, loop)
+    is_nested = function.owner is None and function.closure.parent is not None
+    # Most nested functions are made to be traced. One that takes a result to the host cannot be.
+    return not is_nested or bool(flow.during(module.method_calls("numpy", "item", "tolist"), caller))
 
 
 def _is_updated(module: Module, value: Value) -> bool:
@@ -131,7 +199,7 @@ def _is_updated(module: Module, value: Value) -> bool:
 
 
 def _varies_by_design(module: Module, built: Transformed, loop: Loop) -> bool:
-    """Whether each iteration transforms another function or axis, as in a loop over layers."""
+    """Whether each iteration transforms another function or axis."""
     function = built.function
     while isinstance(function, Transformed | Bound):
         function = function.receiver if type(function) is Bound else function.function
@@ -142,28 +210,3 @@ def _varies_by_design(module: Module, built: Transformed, loop: Loop) -> bool:
         return True
     options = [*built.call.kwargs.values(), *built.call.args[1:2]] if built.transform.rebuild is Rebuild.CACHED else []
     return any(part.loop is loop for option in options for part in flow.sources(option))
-
-
-def _is_sweep(module: Module, built: Transformed, loop: Loop) -> bool:
-    if repetition.builds_model(module, loop):
-        return True
-    reuses = [use for use in _caches.uses(built) if _is_in_inner_loop(use)]
-    if repetition.lists_options(loop):
-        is_cheap = built.transform.rebuild is Rebuild.CACHED or repetition.is_short(loop)
-        return bool(reuses) or built.transform.control_flow or (is_cheap and _captures_element(module, built, loop))
-    return any(_starts_afresh(module, use, loop) for use in reuses)
-
-
-def _starts_afresh(module: Module, use: Application, loop: Loop) -> bool:
-    """Whether an inner loop passes round state that this loop has just made."""
-    for write in flow.between(module.record.writes, use.end, use.call.loops[-1].end):
-        state = write.previous
-        if state is not None and state.op is not Op.CARRIED and state.made_in(loop) and state in use.call.values:
-            return True
-    return False
-
-
-def _captures_element(module: Module, built: Transformed, loop: Loop) -> bool:
-    reads = (read for use in _caches.uses(built) for read in flow.between(module.record.reads, use.start, use.end))
-    captured = [*(read.value for read in reads), *(built.function.inputs if type(built.function) is Partial else ())]
-    return any(part.loop is loop for value in captured for part in flow.sources(value))

@@ -1,6 +1,6 @@
 from collections.abc import Iterator
 
-from mllint.api import Finding, Module, Severity, codemods, rule
+from mllint.api import Finding, Module, Premise, Severity, codemods, rule
 from mllint.domain.context import Loop
 from mllint.domain.events import Call
 from mllint.domain.ops import Op
@@ -40,7 +40,8 @@ def check(module: Module) -> Iterator[Finding]:
         print(net(row[None], training=False))
     ```
 
-    Not reported: calls once per epoch or per data set; batches of unknown size.
+    Not reported: calls that are not made at the pace of the steps, as once per epoch or per ensemble member; batches of
+    unknown size.
 
     Fix: unsafe; calls the model and converts its result to NumPy.
     """
@@ -55,7 +56,12 @@ def check(module: Module) -> Iterator[Finding]:
             call,
             f"`{call.title}` sets up a whole data pipeline for each single sample",
             "call the model itself, `model(x, training=False)`, or predict all samples at once",
-            related=[(loop, "the loop")],
+            because=[
+                Premise("this loop repeats it", not _is_per_epoch(module, call, loop), at=loop),
+                Premise(
+                    "it is the same model each time", call.receiver is not None and not call.receiver.made_in(loop)
+                ),
+            ],
             fix=fix,
             cause=loop,
         )
@@ -88,13 +94,12 @@ def _picks_one_row(index: Value) -> bool:
 def single_predictions(module: Module) -> Iterator[tuple[Call, Loop]]:
     """`predict` calls that a loop makes on one sample at a time."""
     for call in module.method_calls("predict"):
-        model, loops = call.receiver, [loop for loop in call.loops if loop.is_python]
-        if model is None or not loops or call.followed or not call.args or not _is_one_sample(call.args[0]):
+        model = call.receiver
+        if model is None or call.followed or not call.args or not _is_one_sample(call.args[0]):
             continue
         takes_keras_options = "verbose" in call.kwargs and not module.libraries.isdisjoint(("keras", "tensorflow"))
         is_keras = model.library == "keras" or (model.role is None and takes_keras_options)
-        loop = loops[-1]
-        if is_keras and not (repetition.is_short(loop) or model.made_in(loop) or _is_per_epoch(module, call, loop)):
+        if is_keras and (loop := repetition.hot_loop(module, call)) is not None:
             yield call, loop
 
 

@@ -1,4 +1,5 @@
 from collections.abc import Iterator
+from functools import partial
 
 from mllint.api import Finding, Module, Severity, rule
 from mllint.frameworks import jax
@@ -39,14 +40,16 @@ def check(module: Module) -> Iterator[Finding]:
         print(scores(rows))
     ```
 
+    It needs a loop that runs at the pace of the steps, as MLL201 does, and is reported once for each call in that loop.
+
     Not reported: traced code, and library loops that their caller may trace; `jax.vmap(self.layer)(x)` in a module's
-    `__call__`; loops over axes or layers; sweeps.
+    `__call__`; loops over axes.
 
     Fix: safe; hoists the transform when its arguments do not change. It is unsafe for a `jit` whose function is not
     known to be pure.
     """
-    for rebuilt in _rebuilding.rebuilt(module):
-        built, loop = rebuilt.built, rebuilt.loop
+    for rebuilt in _rebuilding.candidates(module):
+        built = rebuilt.built
         if not rebuilt.recompiles:
             is_bare = built.transform.library in jax.JAX_LIBRARIES and not built.transform.traces
             yield Finding(
@@ -54,7 +57,8 @@ def check(module: Module) -> Iterator[Finding]:
                 f"`{built.call.title}` is rebuilt on every step; it does not compile again, so the cost is small",
                 "build it once; the real gain is `jit` around it, as its Python runs again on each call"
                 if is_bare
-                else "build it once, outside the loop",
-                related=[(loop, "the loop")] if loop else [],
-                fix=_hoisting.hoist(module, rebuilt),
+                else "build it once, outside the step",
+                because=rebuilt.because,
+                subject=rebuilt.hot_call,
+                fix=partial(_hoisting.hoist, module, rebuilt),
             )

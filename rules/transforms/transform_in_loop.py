@@ -1,4 +1,5 @@
 from collections.abc import Iterator
+from functools import partial
 
 from mllint.api import Finding, Module, Severity, rule
 
@@ -44,21 +45,25 @@ def check(module: Module) -> Iterator[Finding]:
         return w
     ```
 
-    Not reported: traced code; sweeps and k-fold loops that start a new model each time; builds behind a cache or a
-    guard; results kept in a collection; loops over different functions; forms that stay cached (see MLL203).
+    The loop must run at the pace of the steps. That leaves out loops over layers, seeds, settings and new models,
+    periodic logging, and one compile beside a long inner loop.
+
+    Not reported: traced code; builds that are kept for next time; forms that stay cached (see MLL203).
 
     Fix: hoists the transform when nothing it captures changes in the loop. It is safe when all that the function calls
     is known and pure, and unsafe otherwise, as for bound methods, `objax.Jit` and `torch.jit.trace`.
     """
-    for rebuilt in _rebuilding.rebuilt(module):
-        if rebuilt.recompiles and rebuilt.loop is not None and rebuilt.is_in_loop:
+    for rebuilt in _rebuilding.candidates(module):
+        if rebuilt.recompiles and rebuilt.is_in_loop:
             built = rebuilt.built
             yield Finding(
-                rebuilt.request or built,
-                f"`{built.call.title}` compiles again on every iteration: {_caches.reason(built)}",
+                rebuilt.site,
+                f"`{built.call.title}` compiles again each time the loop comes here: {_caches.reason(built)}",
                 "put `jax.jit` around the code that runs it, outside the loop"
                 if built.transform.control_flow
                 else "build it once before the loop, and pass what changes as arguments",
-                related=[(built, "it is built here"), (rebuilt.loop, "the loop")],
-                fix=_hoisting.hoist(module, rebuilt),
+                because=rebuilt.because,
+                related=[(built, "it is built here")],
+                harm=_caches.first_use(built, "this call compiles"),
+                fix=partial(_hoisting.hoist, module, rebuilt),
             )

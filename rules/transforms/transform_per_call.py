@@ -1,4 +1,5 @@
 from collections.abc import Iterator
+from functools import partial
 
 from mllint.api import Finding, Module, Severity, rule
 from mllint.queries import purpose
@@ -11,7 +12,10 @@ def check(module: Module) -> Iterator[Finding]:
     """A transform that compiles anew is built on every call.
 
     This is MLL201 with the loop in a caller or in the framework: the function builds the transform, uses it and drops
-    it, so the next call compiles again.
+    it, so the next call compiles again. It is reported once for each call that a loop makes.
+
+    When no caller is visible, a public function gets a note that states the condition: its user may call it once, or
+    under `jit`.
 
     Bad:
     ```python
@@ -21,8 +25,12 @@ def check(module: Module) -> Iterator[Finding]:
     def error(w, x):
         return jnp.sum((w - x) ** 2)
 
-    def train_step(w, x):
+    def descend(w, x):
         return w - 0.1 * jax.jit(jax.grad(error))(w, x)
+
+    w = jnp.zeros(3)
+    for x in jnp.ones((100, 3)):
+        w = descend(w, x)
     ```
 
     Good:
@@ -35,26 +43,35 @@ def check(module: Module) -> Iterator[Finding]:
 
     slope = jax.jit(jax.grad(error))
 
-    def train_step(w, x):
+    def descend(w, x):
         return w - 0.1 * slope(w, x)
+
+    w = jnp.zeros(3)
+    for x in jnp.ones((100, 3)):
+        w = descend(w, x)
     ```
 
-    Not reported: factories that return or store the transform; `__init__` and `setup`; all that MLL201 leaves alone;
-    `lax` control flow and the methods of JAX modules, unless an untraced loop visibly calls them.
+    Not reported: factories that return or store the transform; a function that compiles the step of its own long loop;
+    all that MLL201 leaves alone.
 
     Fix: hoists the transform to the module, which is safe as for MLL201; or else, unsafe, to `__init__`.
     """
-    for rebuilt in _rebuilding.rebuilt(module):
-        built, loop = rebuilt.built, rebuilt.loop
-        if rebuilt.recompiles and not rebuilt.is_in_loop and built.activation is not None:
+    for rebuilt in _rebuilding.candidates(module):
+        built, function = rebuilt.built, rebuilt.site.activation
+        if rebuilt.recompiles and not rebuilt.is_in_loop and function is not None:
+            reason, caller = _caches.reason(built), rebuilt.caller or function
+            is_own_fault = purpose.per_batch_caller(built) and not built.transform.control_flow
             yield Finding(
-                built,
-                f"`{built.call.title}` compiles again on every call of `{built.activation.name}`: "
-                f"{_caches.reason(built)}",
+                rebuilt.site,
+                f"`{built.call.title}` compiles again on every call of `{function.name}`: {reason}",
                 "put `jax.jit` around the step that calls this, and build that once"
                 if built.transform.control_flow
                 else "build it once, at module level or in `__init__`, and pass what changes as arguments",
-                related=[(loop, "this loop calls it")] if loop else [],
-                fix=_hoisting.hoist(module, rebuilt),
-                cause=None if purpose.per_batch_caller(built) and not built.transform.control_flow else loop,
+                because=rebuilt.because,
+                related=[(built, "it is built here")],
+                harm=_caches.first_use(built, "this call compiles"),
+                conditional=f"each eager call of `{caller.name}` compiles `{built.call.title}` again: {reason}",
+                fix=partial(_hoisting.hoist, module, rebuilt),
+                cause=None if is_own_fault else rebuilt.loop,
+                subject=rebuilt.hot_call,
             )

@@ -1,13 +1,13 @@
 from collections.abc import Iterator
 
-from mllint.api import Finding, Module, Severity, rule
+from mllint.api import Finding, Module, Premise, Severity, rule
 from mllint.domain.context import Application
 from mllint.domain.events import Call
 from mllint.domain.kinds import Role
 from mllint.domain.ops import Op
 from mllint.domain.values import Value
 from mllint.frameworks import jax
-from mllint.queries import flow
+from mllint.queries import flow, repetition
 
 
 @rule("MLL207", "update-outside-jit", Severity.NOTE)
@@ -53,11 +53,16 @@ def check(module: Module) -> Iterator[Finding]:
     Fix: none.
     """
     for update, step in updates_outside_jit(module):
+        loop = repetition.hot_loop(module, update)
         yield Finding(
             update,
             f"`{update.title}` runs operation by operation, outside the compiled `{step.call.title}`",
             "move the update into the jitted step",
-            related=[(step.call, "the compiled gradient step")],
+            because=[
+                Premise("this loop repeats it", loop is not None, at=loop),
+                Premise("the loop runs in Python", loop is not None and not repetition.may_be_traced(module, loop)),
+                Premise("each update follows this compiled gradient step", update.accompanies(step.call), at=step.call),
+            ],
         )
 
 
@@ -70,7 +75,7 @@ def updates_outside_jit(module: Module) -> Iterator[tuple[Call, Application]]:
             step = given.context.trace
             if given.op is not Op.GRADIENT or step is None or step.transform.control_flow:
                 continue
-            if step.call.loops == update.loops and update.accompanies(step.call):
+            if step.call.loops == update.loops:
                 yield update, step
 
 

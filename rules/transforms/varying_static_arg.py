@@ -1,7 +1,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from mllint.api import Finding, Module, Severity, codemods, rule, syntax
+from mllint.api import Finding, Module, Premise, Severity, codemods, rule, syntax
 from mllint.domain.context import Application, Loop
 from mllint.domain.kinds import Role
 from mllint.domain.values import Container, Instance, Value
@@ -49,8 +49,7 @@ def check(module: Module) -> Iterator[Finding]:
         scaled(tf.ones(3), tf.constant(float(step)))
     ```
 
-    Not reported: bools and small fixed sets of values; functions with an `input_signature`; ordinary arguments of
-    `jax.jit`.
+    Not reported: values that change only between seeds, settings or whole runs; functions with an `input_signature`.
 
     Fix: unsafe; passes a number as a tensor or array, for `tf.function` and `filter_jit`. A static argument must be
     hashable, so it gets no fix: stop marking it static.
@@ -65,11 +64,16 @@ def check(module: Module) -> Iterator[Finding]:
             if wrapper and node and culprit is argument:
                 fix = codemods.rewrite(call.tree, node, wrapper, title="Pass it as an array")
         what = f"`{name}`" if culprit is argument else f"`{culprit.label}` in `{name}`"
+        is_hot = not repetition.has_few_turns(loop) and repetition.pace(call, loop) is repetition.Pace.EVERY_STEP
         yield Finding(
             call,
             f"{what} is a new static value each time, so `{call.title}` compiles again",
             advice,
-            related=[(application.transformed, "compiled here"), (loop, "it changes in this loop")],
+            because=[
+                Premise("it is compiled here, for each static value", True, at=application.transformed),
+                Premise("the value changes in this loop", is_hot, at=loop),
+                Premise("one compile serves few calls", not repetition.is_amortised(module, call, loop)),
+            ],
             fix=fix,
             cause=loop,
         )
@@ -85,17 +89,13 @@ def varying_arguments(module: Module) -> Iterator[VaryingArgument]:
             or call.synthetic
         ):
             continue
-        loops = [loop for loop in call.loops if loop not in built.context.loops and not _is_small_set(loop)]
+        loops = [loop for loop in call.loops if loop not in built.context.loops]
         if loops and "input_signature" not in built.call.kwargs:
             for argument, culprit in _static_parts(application):
                 if (
-                    loop := next((loop for loop in loops if statics.changes_in(module, culprit, loop)), None)
+                    loop := next((loop for loop in reversed(loops) if statics.changes_in(module, culprit, loop)), None)
                 ) is not None:
                     yield VaryingArgument(application, argument, culprit, loop)
-
-
-def _is_small_set(loop: Loop) -> bool:
-    return repetition.is_short(loop) or repetition.lists_options(loop)
 
 
 def _static_parts(application: Application) -> Iterator[tuple[Value, Value]]:
