@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 import libcst as cst
@@ -11,6 +12,7 @@ from mllint.domain.ops import Op
 from mllint.domain.values import External, ProjectModule, Value
 from mllint.interpreter import names
 from mllint.source import syntax
+from mllint.source.stars import BUILTINS
 from mllint.source.tree import Tree
 
 if TYPE_CHECKING:
@@ -73,10 +75,34 @@ def imported(run: Run, tree: Tree, alias: cst.ImportAlias) -> Value:
     return external(run, f"{source.name}.{name}") if type(source) is External else source
 
 
+def imported_paths(run: Run, tree: Tree) -> Iterator[str]:
+    """The first-party files that the import statements at a file's top level load."""
+    lines = (line.body for line in tree.module.body if type(line) is cst.SimpleStatementLine)
+    for statement in (small for line in lines for small in line):
+        if type(statement) is cst.Import:
+            found = [_find(run, tree.path, syntax.dotted(alias.name) or "", 0) for alias in statement.names]
+        elif type(statement) is cst.ImportFrom:
+            found = [_find(run, tree.path, syntax.dotted(statement.module) or "", len(statement.relative))]
+            if (package := found[0]) and not isinstance(statement.names, cst.ImportStar):
+                found += [run.imports.find_submodule(package, syntax.dotted(a.name) or "") for a in statement.names]
+        else:
+            continue
+        yield from filter(None, found)
+
+
+def _find(run: Run, importer: str, name: str, level: int) -> str | None:
+    is_library = not level and run.libraries.names.has_model(name.partition(".")[0])
+    return None if is_library else run.imports.find_quietly(importer, name, level)
+
+
 def frame_of(run: Run, module: ProjectModule) -> Frame | None:
-    frame = run.frames.get(module.path)
-    if frame is None and (tree := run.imports.tree(module.path)) is not None:
-        frame = run.frames[module.path] = Frame(tree.scope, tree, None, None, 0)
+    return frame_at(run, module.path)
+
+
+def frame_at(run: Run, path: str) -> Frame | None:
+    frame = run.frames.get(path)
+    if frame is None and (tree := run.imports.tree(path)) is not None:
+        frame = run.frames[path] = Frame(tree.scope, tree, None, None, 0)
         frame.lazy_context = Context(frame)
     return frame
 
@@ -96,10 +122,12 @@ def star_imported(run: Run, frame: Frame, name: str, seen: set[str]) -> Value | 
         return None
     seen.add(frame.tree.path)
     for statement in reversed(frame.tree.star_imports):
+        if name in BUILTINS and _is_for_type_checkers(frame.tree, statement):
+            continue
         source = _source_of(run, frame.tree, statement)
         if type(source) is External and run.libraries.names.exports(f"{source.name}.{name}"):
             return external(run, f"{source.name}.{name}")
-        if type(source) is not ProjectModule or not run.imports.may_export(source.path, name):
+        if type(source) is not ProjectModule or not _may_export(run, source.path, name, set()):
             continue
         inner = frame_of(run, source)
         if inner is not None and _exports(inner.tree, name):
@@ -108,6 +136,26 @@ def star_imported(run: Run, frame: Frame, name: str, seen: set[str]) -> Value | 
             if found := star_imported(run, inner, name, seen):
                 return found
     return None
+
+
+def _is_for_type_checkers(tree: Tree, statement: cst.ImportFrom) -> bool:
+    blocks = (block for block in tree.ancestors(statement) if type(block) is cst.IndentedBlock)
+    tests = (branch.test for block in blocks if type(branch := tree.parent(block)) is cst.If)
+    return any((syntax.dotted(test) or "").endswith("TYPE_CHECKING") for test in tests)
+
+
+def _may_export(run: Run, path: str, name: str, seen: set[str]) -> bool:
+    """By the text alone, of the module and of those that it imports with a star."""
+    if path in seen:
+        return False
+    seen.add(path)
+    outline = run.imports.outline(path)
+    return outline.may_bind(name) or any(
+        _may_export(run, inner, name, seen)
+        if (inner := _find(run, path, module, level))
+        else not level and run.libraries.names.exports(f"{_external_path(run, module).name}.{name}")
+        for module, level in outline.star_imports
+    )
 
 
 def _exports(tree: Tree, name: str) -> bool:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import builtins
 from typing import TYPE_CHECKING, Any
 
 import libcst as cst
@@ -13,12 +12,12 @@ from mllint.domain.ops import Op
 from mllint.domain.values import Class, External, Function, ProjectModule, Value
 from mllint.interpreter import modules, statements
 from mllint.interpreter.joins import join
+from mllint.source.stars import BUILTINS
 
 if TYPE_CHECKING:
     from mllint.interpreter.run import Run
 
 _KEYWORDS = {"None": None, "True": True, "False": False}
-_BUILTINS = frozenset(vars(builtins))
 _DEFINITIONS = frozenset({External, Function, Class, ProjectModule})
 _LAZY_STATEMENTS = frozenset({cst.FunctionDef, cst.ClassDef, cst.Assign, cst.AnnAssign})
 
@@ -50,7 +49,7 @@ def _unbound(run: Run, node: cst.Name) -> Value:
     name, module = node.value, run.frames[run.context.frame.tree.path]
     if name not in module.variables:
         found = modules.star_imported(run, module, name, set()) if module.tree.star_imports else None
-        if found is None and name in _BUILTINS:
+        if found is None and name in BUILTINS:
             found = modules.external(run, f"builtins.{name}")
         module.variables[name] = found or _unknown(run, module, node)
     return module.variables[name]

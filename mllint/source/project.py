@@ -7,6 +7,7 @@ import os
 from mllint.source.errors import SourceError
 from mllint.source.locate import Locator
 from mllint.source.parsing import parse
+from mllint.source.stars import Outline
 from mllint.source.tree import Tree
 
 # A tree takes about a hundred times its text in memory.
@@ -52,6 +53,7 @@ class Imports:
         self.resolved = True
         self._trees: dict[str, Tree | None] = {}
         self._texts: dict[str, str] = {}
+        self._outlines: dict[str, Outline] = {}
 
     def find(self, importer: str, module: str, level: int = 0) -> str | None:
         located = self.project.locator.find(importer, module, level)
@@ -70,17 +72,26 @@ class Imports:
         self.missing.update(located.missing)
         return located.path
 
-    def may_export(self, path: str, name: str) -> bool:
-        """A test of the text alone, which spares parsing every module behind a package's star imports."""
-        if not path.endswith(".py"):
-            return False
-        if path not in self._texts:
+    def find_quietly(self, importer: str, module: str, level: int) -> str | None:
+        """The same for an import that may not exist, so that missing it leaves nothing unresolved."""
+        located = self.project.locator.find(importer, module, level)
+        self.missing.update(located.missing)
+        return located.path
+
+    def text(self, path: str) -> str:
+        """A file's text, for tests that spare parsing it. Empty if there is none."""
+        if path.endswith(".py") and path not in self._texts:
             self.dependencies.add(path)
             try:
                 self._texts[path] = self.project.locator.read(path)
             except SourceError:
                 self.resolved, self._texts[path] = False, ""
-        return name in self._texts[path] or "import *" in self._texts[path]
+        return self._texts.get(path, "")
+
+    def outline(self, path: str) -> Outline:
+        if path not in self._outlines:
+            self._outlines[path] = Outline(self.text(path))
+        return self._outlines[path]
 
     def tree(self, path: str) -> Tree | None:
         if path not in self._trees:
