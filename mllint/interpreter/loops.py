@@ -1,4 +1,8 @@
-"""Loops. A body is run once; what depends on repetition is asked of the record afterwards."""
+"""Loops. The record holds one run of a body; what depends on repetition is asked of it afterwards.
+
+When that run leaves another dtype in a variable or attribute than it found, the body runs once more, off the record,
+and only the clashes that it adds are kept.
+"""
 
 from __future__ import annotations
 
@@ -8,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 import libcst as cst
 
 from mllint.domain.context import Frame, Guard, Loop
+from mllint.domain.events import Record, Write
 from mllint.domain.ops import Op
 from mllint.domain.values import Container, Value
 from mllint.interpreter import branches, containers, expressions, paths, statements
@@ -67,12 +72,16 @@ def _forget_constants(run: Run, loop: Loop) -> None:
 
 
 def _body(run: Run, node: cst.For | cst.While, loop: Loop) -> Exit:
-    depth = len(run.forks)
+    depth, writes, clashes = len(run.forks), len(run.record.writes), len(run.record.clashes)
+    start = run.context
     exit_ = statements.block(run, node.body.body)
     if exit_ > Exit.CONTINUE and not loop.continued:
         loop.repeats = False
     # The code after a loop is reached also when its body never is.
     paths.end_scope(run, depth, min(exit_, Exit.BREAK), Exit.BREAK, loop.context)
+    if loop.repeats and not run.is_rerun and _carries_another_dtype(run.record.writes[writes:], loop):
+        run.context = start
+        _rerun(run, node, loop, {id(clash.node) for clash in run.record.clashes[clashes:]})
     leave(run, loop)
     if node.orelse is not None:
         otherwise = node.orelse.body.body
@@ -80,6 +89,32 @@ def _body(run: Run, node: cst.For | cst.While, loop: Loop) -> Exit:
         ran_out, stopped = branches.opposite(broke, node), Guard(loop, True, node)
         branches.alternatives(run, [(ran_out, lambda: statements.block(run, otherwise)), (stopped, lambda: Exit.NONE)])
     return Exit.NONE
+
+
+def _carries_another_dtype(writes: list[Write], loop: Loop) -> bool:
+    for write in writes:
+        first = write.previous
+        if first is not None and first.time <= loop.time and first.dtype is not None and first.is_array:
+            table = write.owner.variables if isinstance(write.owner, Frame) else write.owner.members
+            last = (table or {}).get(write.key, first)
+            if last.dtype not in (None, first.dtype) and not write.owner_is_made_in(loop):
+                return True
+    return False
+
+
+def _rerun(run: Run, node: cst.For | cst.While, loop: Loop, clashed: set[int]) -> None:
+    record, activation = run.record, loop.activation
+    results = (len(activation.returned), len(activation.yielded)) if activation else (0, 0)
+    run.record, run.is_rerun = Record(), True
+    run.record.escapes = record.escapes
+    depth, mark = len(run.forks), run.begin_arm()
+    if type(node) is cst.For and loop.iterable is not None:
+        statements.assign(run, node.target, containers.next_of(run, loop.iterable, node.target, loop))
+    paths.collect(run, depth, statements.block(run, node.body.body), mark)
+    record.clashes += [clash for clash in run.record.clashes if id(clash.node) not in clashed]
+    run.record, run.is_rerun = record, False
+    if activation is not None:
+        del activation.returned[results[0] :], activation.yielded[results[1] :]
 
 
 def for_loop(run: Run, node: cst.For) -> Exit:

@@ -40,6 +40,11 @@ class Run(Store):
         """The first instance made of each class."""
         self.examples: dict[Class, Instance] = {}
         """Instances made with unknown arguments."""
+        self.subclasses: dict[Class, list[Class]] = {}
+        self.searched: set[object] = set()
+        """The registries and classes for which other files' definitions were looked up."""
+        self.is_rerun = False
+        """Whether a loop's body is running for the second time."""
         self.building: set[Class] = set()
         self.entries = 0
         self.library_state: dict[Any, Any] = {}

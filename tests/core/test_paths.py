@@ -106,3 +106,15 @@ def test_a_huge_helper_is_not_run_for_each_call():
     run = calls_of_a_helper(1000, 40)
     assert len(run.sites("in")) == 1
     assert [escape.reason for escape in run.module.escapes.all] == [Reason.BUDGET] * 39
+
+
+def test_a_loop_runs_again_off_the_record_when_it_carries_another_dtype():
+    run = Analysis("""
+        import numpy as np, torch
+        net, state = torch.nn.Linear(2, 2), torch.zeros(2)
+        for _ in range(9):
+            print("body", net(state))
+            state = torch.from_numpy(np.zeros(2))
+    """)
+    assert [clash.label for clash in run.module.record.clashes] == ["net(state)"]
+    assert len(run.sites("body")) == 1
