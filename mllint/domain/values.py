@@ -40,6 +40,8 @@ class Value(Site):
     constant: Any = NOT_CONSTANT
     is_literal = False
     """A constant that was never stored, so that a branch on it can be decided."""
+    is_sure = False
+    """A literal that a caller passed, and that no branch may have swapped for None."""
     is_repeatable = False
     """The same call with the same arguments gives this again, as a process's rank does and a random draw does not."""
     is_filled = False
@@ -215,6 +217,8 @@ class Function(Value):
     """Their qualified names, or the names as written."""
     cached = False
     no_grad = False
+    setter: Function | None = None
+    """Of a property."""
     wrapped = False
     """By a decorator of the project's own."""
 

@@ -23,7 +23,7 @@ from mllint.domain.values import (
     Value,
     underlying_function,
 )
-from mllint.interpreter import classes, dispatch, escaping, hints, modules, names
+from mllint.interpreter import choices, classes, dispatch, escaping, hints, modules, names, overrides
 from mllint.interpreter.joins import join
 
 if TYPE_CHECKING:
@@ -59,7 +59,11 @@ def _lookup(run: Run, owner: Value, name: str, node: cst.CSTNode) -> Value:
             if name == "__class__":
                 return owner.cls
             if (member := classes.member(run, owner.cls.lineage, name)) is not None:
-                return bind(run, member, owner, node)
+                return _concrete(run, member, owner, owner.cls, name, node)
+    elif name == "__name__" and (type(owner) is Class or type(owner) is Function):
+        spelled = names.literal(run, node, owner.node.name.value if type(owner) is Class else owner.name)
+        spelled.is_literal = False
+        return spelled
     elif type(owner) is Class:
         if (member := classes.member(run, owner.lineage, name)) is not None:
             return bind(run, member, owner, node)
@@ -75,13 +79,22 @@ def _lookup(run: Run, owner: Value, name: str, node: cst.CSTNode) -> Value:
     elif owner.op is Op.SUPER:
         return classes.inherited(run, owner, name, node)
     elif owner.op is Op.JOIN:
-        if all(type(option) is External or _defines(run, option, name) for option in owner.inputs):
-            return join(run, [read(run, option, name, node) for option in owner.inputs])
+        alternatives = choices.open_here(run, owner)
+        if all(type(option) is External or _defines(run, option, name) for option, _ in alternatives):
+            return choices.apply(run, alternatives, lambda option: read(run, option, name, node))
     elif owner.op is Op.ARGUMENT:
         stored = (owner.unwrapped.members or {}).get(name)
         if stored is not None and stored.op is not Op.ATTRIBUTE:
             return stored
     return _unknown(run, owner, name, node)
+
+
+def _concrete(run: Run, member: Value, owner: Value, cls: Class, name: str, node: cst.CSTNode) -> Value:
+    """The bound member, or for an abstract method, the choice among its overrides."""
+    is_abstract = type(member) is Function and member.binding == "instance" and overrides.is_abstract(member)
+    if is_abstract and (found := overrides.of(run, cls, name)):
+        return join(run, [bind(run, override, owner, node) for override in found])
+    return bind(run, member, owner, node)
 
 
 def _defines(run: Run, value: Value, name: str) -> bool:
@@ -135,7 +148,7 @@ def method(run: Run, instance: Value, name: str, node: cst.CSTNode) -> Value | N
     if type(instance) is not Instance or instance.cls is None:
         return None
     member = classes.member(run, instance.cls.lineage, name)
-    return None if member is None else bind(run, member, instance, node)
+    return None if member is None else _concrete(run, member, instance, instance.cls, name, node)
 
 
 def write(run: Run, owner: Value, name: str, value: Value, node: cst.CSTNode) -> None:
@@ -152,6 +165,10 @@ def write(run: Run, owner: Value, name: str, value: Value, node: cst.CSTNode) ->
     run.record.writes.append(event)
     escaping.note_store(run, event)
     run.libraries.note_attribute_write(run, event, owner)
+    member = classes.member(run, owner.cls.lineage, name) if type(owner) is Instance and owner.cls else None
+    if type(member) is Function and member.setter is not None:
+        dispatch.invoke(run, node, member.setter, [owner, value])
+        return
     if value.constant is None:  # a placeholder for what a subclass or a later call sets
         value = Value(run, node, Op.ATTRIBUTE, (owner,))
         value.key, value.constant = name, None

@@ -10,7 +10,7 @@ import libcst as cst
 from mllint.domain.context import Context, Guard
 from mllint.domain.events import Use
 from mllint.domain.ops import Op
-from mllint.interpreter import paths
+from mllint.interpreter import constants, paths
 from mllint.interpreter.joins import join
 from mllint.interpreter.paths import Exit as Exit
 
@@ -23,10 +23,10 @@ Arm = tuple[Guard, Callable[[], Exit]]
 
 
 def test(run: Run, node: cst.CSTNode, value: Value) -> bool | None:
-    """Note that `value` is used as a condition, and decide it if it is a literal."""
+    """Note that `value` is used as a condition, and decide it if it is surely constant."""
     if run.context.transforms:
         run.record.tests.append(Use(run, node, value))
-    return bool(value.constant) if value.is_literal else None
+    return bool(value.constant) if constants.is_known(run, node, value) else None
 
 
 def guards_for(run: Run, node: cst.CSTNode, value: Value) -> tuple[Guard, Guard]:

@@ -10,7 +10,7 @@ from mllint.domain.context import Context, Frame
 from mllint.domain.events import Call
 from mllint.domain.ops import Op
 from mllint.domain.rows import Trait
-from mllint.domain.values import Class, External, Instance, Value
+from mllint.domain.values import CALLABLES, Class, External, Instance, Value
 from mllint.interpreter import attributes, dispatch, expressions, names
 from mllint.source import syntax
 
@@ -47,13 +47,20 @@ def define(run: Run, node: cst.ClassDef) -> Class:
     # A shared ancestor comes after all its subclasses, as in Python's own order.
     cls.lineage = [cls, *reversed(dict.fromkeys(reversed(ancestors)))]
 
-    heads = (d.decorator.func if type(d.decorator) is cst.Call else d.decorator for d in node.decorators)
-    cls.decorators = tuple(expressions.evaluate(run, head).name or syntax.dotted(head) or "" for head in heads)
+    for ancestor in cls.lineage[1:]:
+        run.subclasses.setdefault(ancestor, []).append(cls)
+
+    heads = [d.decorator.func if type(d.decorator) is cst.Call else d.decorator for d in node.decorators]
+    decorators = [expressions.evaluate(run, head) for head in heads]
+    cls.decorators = tuple(d.name or syntax.dotted(head) or "" for d, head in zip(decorators, heads, strict=True))
     cls.has_fields |= cls.has(Trait.HAS_FIELDS) or any(d.endswith("dataclass") for d in cls.decorators)
     if (kind := next((row.kind for row in cls.rows if row.kind), None)) is not None:
         cls.instance_role, cls.library = kind.role, kind.library
     if tree is run.tree:
         run.classes.append(cls)
+    for written, decorator in zip(node.decorators, decorators, strict=True):
+        if isinstance(decorator, CALLABLES):  # it may put the class in a registry; the name stays bound to the class
+            dispatch.invoke(run, written, expressions.evaluate(run, written.decorator), [cls])
     return cls
 
 

@@ -11,7 +11,7 @@ from mllint.domain.events import Use, Write
 from mllint.domain.kinds import Role
 from mllint.domain.ops import Op
 from mllint.domain.values import Container, Instance, Value
-from mllint.interpreter import attributes, dispatch, escaping, items, names
+from mllint.interpreter import attributes, choices, dispatch, escaping, items, names
 from mllint.interpreter.joins import join
 
 if TYPE_CHECKING:
@@ -188,6 +188,11 @@ def unpack(run: Run, value: Value, count: int, star: int | None, node: cst.CSTNo
     if known is not None and star is not None and len(known) >= count - 1:
         end = len(known) - (count - star - 1)
         return [*known[:star], make(run, node, "list", known[star:end]), *known[end:]]
+    if known is None and value.op in (Op.JOIN, Op.MERGE):
+        fitting = choices.with_length(run, value, lambda n: n == count if star is None else n >= count - 1)
+        if fitting:
+            rows = [unpack(run, option, count, star, node) for option, _ in fitting]
+            return [join(run, column, paths=[path for _, path in fitting]) for column in zip(*rows, strict=True)]
     consume(run, value, node)
     parts: list[Value] = []
     for position in range(count):

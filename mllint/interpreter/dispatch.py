@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 import sys
-from functools import partial
 from typing import TYPE_CHECKING
 
 import libcst as cst
 
-from mllint.domain.context import Guard
 from mllint.domain.escapes import Reason
 from mllint.domain.events import Call
 from mllint.domain.kinds import Role
@@ -17,7 +15,7 @@ from mllint.domain.rows import Row
 from mllint.domain.values import Bound, Class, Container, External, Function, Instance, Partial, Value
 from mllint.interpreter import (
     attributes,
-    branches,
+    choices,
     classes,
     container_methods,
     containers,
@@ -30,7 +28,6 @@ from mllint.interpreter import (
 if TYPE_CHECKING:
     from mllint.interpreter.run import Run
 
-_MOST_ALTERNATIVES = 4
 _DEEPEST_NESTING = 100
 
 
@@ -120,7 +117,7 @@ def _dispatch(run: Run, call: Call, callee: Value) -> Value:
     if type(callee) is Class:
         return classes.instantiate(run, call, callee)
     if callee.op is Op.JOIN:
-        return _call_each(run, call, callee)
+        return choices.call_each(run, call, callee)
     is_plain_object = type(callee) is Instance and callee.role is not Role.MODEL
     if is_plain_object and (method := attributes.method(run, callee, "__call__", call.node)) is not None:
         return relay(run, call, method, call.args)
@@ -135,16 +132,6 @@ def _dispatch(run: Run, call: Call, callee: Value) -> Value:
     if callee.op is Op.ARGUMENT and callee.unwrapped is not callee:
         return relay(run, call, callee.unwrapped, call.args)
     return opaque(run, call)
-
-
-def _call_each(run: Run, call: Call, callee: Value) -> Value:
-    if callee.role is Role.MODEL:
-        run.record.model_calls.append(call)
-    if len(callee.inputs) > _MOST_ALTERNATIVES:
-        return opaque(run, call, Reason.BUDGET)
-    guards = (Guard(callee, number, call.node) for number in range(len(callee.inputs)))
-    options = (partial(relay, run, call, option, call.args) for option in callee.inputs)
-    return branches.choice(run, list(zip(guards, options, strict=True)))
 
 
 def note_method(run: Run, call: Call, receiver: Value, method: str) -> None:

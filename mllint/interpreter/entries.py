@@ -7,7 +7,7 @@ import libcst as cst
 from mllint.domain.context import Context
 from mllint.domain.rows import Trait
 from mllint.domain.values import Class, Function, Transformed, Value, underlying_function
-from mllint.interpreter import attributes, classes, dispatch, names, statements
+from mllint.interpreter import attributes, classes, dispatch, names, self_use, statements
 from mllint.interpreter.run import Run
 
 
@@ -28,6 +28,7 @@ class _Entries:
         self.referenced: list[Function] = []
         self.entered: set[tuple[int, int | None]] = set()
         self.decorated: dict[Function, Transformed] = {}
+        self.prepared: set[Class] = set()
         self.receivers: dict[Class, Value] = {}
         self.names_read = {name for scope in run.tree.scopes.values() for name in scope.reads}
 
@@ -42,7 +43,7 @@ class _Entries:
                 self._run_unreferenced()
         for arm, function in list(run.skipped_arms.items()):
             if arm not in run.visited_arms and function.closure.tree is run.tree:
-                self._enter(function, function)
+                self._enter(function, function, on_any_instance=True)
                 self._run_unreferenced()
 
     def _fan_out(self, function: Function) -> int:
@@ -92,6 +93,9 @@ class _Entries:
             self._enter(built, function)
 
     def _run_function(self, function: Function) -> None:
+        if function.owner is not None and function.name != "__init__" and function.owner not in self.prepared:
+            self.prepared.add(function.owner)
+            self._run_setting_hooks(function.owner)
         built = self.decorated.get(function)
         if built is not None and not built.applications:
             self._enter(built, function)
@@ -101,7 +105,23 @@ class _Entries:
             else:
                 self._enter(function, function)
 
-    def _enter(self, callee: Value, function: Function | None) -> None:
+    def _run_setting_hooks(self, cls: Class) -> None:
+        """A method that nothing here calls, and that sets attributes which the others read, goes before them."""
+        hooks = [hook for hook in self_use.setting_methods(self.run, cls) if not self._is_referenced(hook)]
+        for hook in hooks:
+            if hook.owner is cls:
+                self._run_function(hook)
+            else:
+                self._enter_inherited(hook, cls)
+
+    def _enter_inherited(self, method: Function, cls: Class) -> None:
+        run = self.run
+        run.entries += 1
+        run.context = Context(cls.context.frame, run.entries)
+        dispatch.invoke(run, cls.node, method, [self._receiver(cls)], synthetic=True)
+        run.context = run.top
+
+    def _enter(self, callee: Value, function: Function | None, *, on_any_instance: bool = False) -> None:
         run = self.run
         run.entries += 1
         run.context = Context(callee.context.frame, run.entries)
@@ -113,6 +133,8 @@ class _Entries:
         is_unbound = function is not None and callee.context.frame.scope.is_class
         if is_unbound and function is not None and function.owner is not None and function.binding != "static":
             args = [function.owner if function.binding == "class" else self._receiver(function.owner)]
+            if on_any_instance and function.binding != "class" and args[0] is run.instances.get(function.owner):
+                args = [classes.example(run, function.owner) or args[0]]
         dispatch.invoke(run, callee.node, callee, args, synthetic=True)
         run.context = run.top
 

@@ -13,6 +13,7 @@ from mllint.interpreter import (
     arithmetic,
     attributes,
     branches,
+    constants,
     containers,
     dispatch,
     functions,
@@ -43,6 +44,7 @@ OPERATORS: dict[type, Op] = {
 }
 _KINDS = {cst.List: "list", cst.Tuple: "tuple", cst.Set: "set"}
 _LONGEST_LITERAL = 64
+_LONGEST_KEY = 100
 
 
 def evaluate(run: Run, node: cst.CSTNode) -> Value:
@@ -79,7 +81,15 @@ def _text(run: Run, node: cst.CSTNode) -> Value:
             pieces += (piece.right, piece.left)
         else:
             inputs += [evaluate(run, p.expression) for p in getattr(piece, "parts", ()) if hasattr(p, "expression")]
-    return Value(run, node, Op.FORMAT, tuple(inputs)).typed("python", "str")
+    text = Value(run, node, Op.FORMAT, tuple(inputs)).typed("python", "str")
+    if type(node) is cst.FormattedString and all(type(part.constant) in (str, int) for part in inputs):
+        fields = [part for part in node.parts if type(part) is cst.FormattedStringExpression]
+        if not any(field.conversion or field.format_spec or field.equal for field in fields):
+            given = (str(part.constant) for part in inputs)
+            spelled = "".join(p.value if type(p) is cst.FormattedStringText else next(given) for p in node.parts)
+            if len(spelled) <= _LONGEST_KEY and "{" not in spelled:
+                text.constant = spelled  # a computed key or attribute name
+    return text
 
 
 def _subscript(run: Run, node: cst.Subscript) -> Value:
@@ -138,7 +148,8 @@ def _boolean(run: Run, node: cst.BooleanOperation) -> Value:
 def _comparison(run: Run, node: cst.Comparison) -> Value:
     operands = (evaluate(run, node.left), *(evaluate(run, target.comparator) for target in node.comparisons))
     operator = type(node.comparisons[0].operator)
-    if len(operands) == 2 and operands[0].is_literal and operands[1].is_literal:
+    sides = (node.left, node.comparisons[0].comparator)
+    if len(operands) == 2 and all(constants.is_known(run, *side) for side in zip(sides, operands, strict=True)):
         if operator in (cst.Is, cst.Equal):
             return names.literal(run, node, operands[0].constant == operands[1].constant)
         if operator in (cst.IsNot, cst.NotEqual):

@@ -11,8 +11,8 @@ from mllint.domain.escapes import Reason
 from mllint.domain.events import Call, Event
 from mllint.domain.ops import Op
 from mllint.domain.rows import Trait
-from mllint.domain.values import Class, External, Function, Instance, Partial, Transformed, Value
-from mllint.interpreter import budgets, containers, dispatch, expressions, hints, names, paths, statements
+from mllint.domain.values import Bound, Class, External, Function, Instance, Partial, Transformed, Value
+from mllint.interpreter import budgets, containers, dispatch, expressions, hints, names, overrides, paths, statements
 from mllint.interpreter.branches import Exit
 from mllint.interpreter.joins import join
 from mllint.source import syntax
@@ -45,7 +45,10 @@ def _decorate(run: Run, function: Function, value: Value, node: cst.Decorator) -
     written = syntax.dotted(expression.func if type(expression) is cst.Call else expression) or ""
     if written.endswith((".setter", ".deleter")):
         function.binding, function.decorators = "setter", (*function.decorators, written)
-        return function.context.frame.variables.get(function.name, value)
+        getter = function.context.frame.variables.get(function.name, value)
+        if type(getter) is Function and written.endswith(".setter"):
+            getter.setter = function
+        return getter
     decorator = expressions.evaluate(run, expression)
     name = decorator.name if type(decorator) is External else (decorator.call and decorator.call.name) or written
     function.decorators = (*function.decorators, name)
@@ -55,14 +58,20 @@ def _decorate(run: Run, function: Function, value: Value, node: cst.Decorator) -
     function.no_grad |= row is not None and Trait.GRADIENTS_OFF in row.traits
     if name in _BINDINGS or last.endswith("property"):
         function.binding = _BINDINGS.get(name, "property")
-    elif type(decorator) is Partial or (row and row.transform) or type(decorator) is Function:
+    elif (row and row.transform) or any(_is_followed(option) for option in decorator.options):
         result = dispatch.invoke(run, node, decorator, [value])
-        if type(result) is Transformed:
-            return result
+        # Where a flag chooses between the function and a transform of it, the transform has the footguns.
+        if transformed := next((option for option in result.options if type(option) is Transformed), None):
+            return transformed
         function.wrapped |= type(decorator) is Function and result is not value
     elif type(decorator) is Class or type(decorator) is Instance:
         function.wrapped |= type(decorator) is Class or decorator.cls is not None  # type: ignore[union-attr]
     return value
+
+
+def _is_followed(decorator: Value) -> bool:
+    is_transform = type(decorator) is External and decorator.row is not None and decorator.row.transform is not None
+    return is_transform or type(decorator) in (Function, Bound, Partial)
 
 
 def follow(run: Run, call: Call, function: Function) -> Value:
@@ -113,17 +122,9 @@ def _result(run: Run, activation: Activation, frame: Frame, exit_: Exit) -> Valu
         value = join(run, [value for value, _ in activation.returned], paths=taken)
         value.is_literal = False
         return value
-    if exit_ is Exit.RAISE or (activation.function.owner and _is_empty(activation.function)):
+    if exit_ is Exit.RAISE or (activation.function.owner and overrides.is_empty(activation.function)):
         return dispatch.opaque(run, call)  # abstract, or a hook for subclasses to fill
     return Value(run, call.node, Op.NOTHING)
-
-
-def _is_empty(function: Function) -> bool:
-    """Whether the body is only a docstring, `pass` or `...`."""
-    lines = getattr(function.node.body, "body", ())
-    small = [part for line in lines for part in (line.body if type(line) is cst.SimpleStatementLine else [line])]
-    constants = (cst.SimpleString, cst.Ellipsis)
-    return all(type(s) is cst.Pass or (type(s) is cst.Expr and isinstance(s.value, constants)) for s in small)
 
 
 def _bind_arguments(run: Run, call: Call, function: Function, frame: Frame) -> None:
@@ -142,6 +143,7 @@ def _bind_arguments(run: Run, call: Call, function: Function, frame: Frame) -> N
             variables[name] = _default(run, parameter.default, function)
     for parameter in (*positional, *signature.kwonly_params):
         value = variables[parameter.name.value]
+        value.is_sure |= value.is_literal
         if parameter.annotation and value.library is None and type(value) is Value and value.op in _UNDESCRIBED:
             hints.describe(run, value, parameter.annotation.annotation, function.closure)
 

@@ -10,11 +10,13 @@ from mllint.domain.events import Read, Use, Write
 from mllint.domain.facts import FILLED
 from mllint.domain.ops import Op
 from mllint.domain.values import Class, Container, External, Instance, Shape, Value
-from mllint.interpreter import attributes, containers, dispatch, escaping
+from mllint.interpreter import attributes, choices, containers, dispatch, escaping, registries
 from mllint.interpreter.joins import join
 
 if TYPE_CHECKING:
     from mllint.interpreter.run import Run
+
+_MOST_KEYS = 8
 
 
 def read(run: Run, owner: Value, index: Value, node: cst.CSTNode) -> Value:
@@ -29,6 +31,8 @@ def read(run: Run, owner: Value, index: Value, node: cst.CSTNode) -> Value:
 def _lookup(run: Run, owner: Value, index: Value, node: cst.CSTNode) -> Value:
     if type(owner) is Container:
         return _from_container(run, owner, index, node)
+    if owner.op is Op.JOIN and index.is_constant and any(type(option) is Container for option in owner.inputs):
+        return choices.apply(run, choices.open_here(run, owner), lambda option: _lookup(run, option, index, node))
     if type(owner) is External or type(owner) is Class:
         return run.libraries.subscript(run, owner, index, node) or owner  # a generic's parameters
     if type(owner) is Instance:
@@ -57,6 +61,8 @@ def _from_container(run: Run, owner: Container, index: Value, node: cst.CSTNode)
         if owner.items is not None and all(b is None or type(b) is int for b in bounds) and bounds[2] != 0:
             return containers.make(run, node, owner.kind, owner.items[slice(*bounds)])
         return containers.of(run, node, owner.kind, containers.values_of(run, owner, node))
+    if owner.kind == "dict" and owner.tree is not run.tree and index.constant not in (owner.entries or ()):
+        registries.fill(run, owner, index)
     if owner.entries and index.is_constant and index.constant in owner.entries:
         return owner.entries[index.constant]
     if (
@@ -70,7 +76,8 @@ def _from_container(run: Run, owner: Container, index: Value, node: cst.CSTNode)
     known = [owner.element] if index.is_constant and owner.element else [] if index.is_constant else owner.contents()
     if not known:
         return Value(run, node, Op.ITEM, (owner, index))
-    value = join(run, known)
+    is_table = owner.entries and owner.element is None and len(known) <= _MOST_KEYS
+    value = choices.by_key(run, owner, index, node) if is_table else join(run, known)
     if containers.is_object(value):
         return value
     item = Value(run, node, Op.ELEMENT, (value, index)).like(value)
@@ -90,7 +97,7 @@ def write(run: Run, owner: Value, index: Value, value: Value, node: cst.CSTNode)
     run.record.writes.append(event)
     escaping.note_store(run, event)
     if type(owner) is Container:
-        event.previous = (owner.entries or {}).get(event.key)
+        event.previous = (owner.entries or {}).get(event.key) or (owner.element if owner.kind == "dict" else None)
         containers.put(run, owner, index, value)
     elif owner.is_frame:
         run.libraries.write_column(run, owner, index, value)

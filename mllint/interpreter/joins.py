@@ -22,11 +22,14 @@ def join(run: Run, values: Sequence[Value], depth: int = 0, paths: Sequence[Path
     first = values[0]
     if len(values) == 1:
         return first
+    if paths and (kept := [i for i, path in enumerate(paths) if not _is_none_on(values[i], path)]):
+        values, paths = [values[i] for i in kept], [paths[i] for i in kept]
     options = list(dict.fromkeys(option for value in values for option in value.options))
     present = [option for option in options if option.constant is not None]
     if len(present) <= 1:
-        only = present[0] if present else first
+        only = present[0] if present else values[0]
         only.is_literal = False
+        only.is_sure &= len(options) == 1
         return only
     first = present[0]
     if depth < 3 and all(type(option) is Container for option in present):
@@ -51,6 +54,11 @@ def join(run: Run, values: Sequence[Value], depth: int = 0, paths: Sequence[Path
     if depth < 3 and type(first) is Instance and first.element is not None:
         joined.element = join(run, [option.element or option for option in present], depth + 1)
     return joined
+
+
+def _is_none_on(value: Value, path: Path) -> bool:
+    tests = (guard.condition for guard in path if guard.condition)
+    return any(holds and atom.case and atom.case[1] is None and atom.operands[0] is value for atom, holds in tests)
 
 
 def _paths_of(options: list[Value], values: Sequence[Value], paths: Sequence[Path]) -> tuple[Path, ...]:

@@ -211,6 +211,8 @@ def _property(run: Run, call: Call) -> Value | None:
     if type(getter) is not Function:
         return None
     getter.binding = "property"
+    if type(setter := call.argument(1, "fset")) is Function:
+        getter.setter = setter
     return getter
 
 

@@ -1,0 +1,48 @@
+"""Which attributes of `self` a class's methods set and read, by their text."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import libcst as cst
+
+from mllint.domain.values import Class, Function
+from mllint.interpreter import classes
+from mllint.source import syntax
+
+if TYPE_CHECKING:
+    from mllint.interpreter.run import Run
+
+_MOST_INHERITED = 3
+
+
+def setting_methods(run: Run, cls: Class) -> list[Function]:
+    """The checked file's methods that alone give a value to an attribute that another reads, the least needy first."""
+    own = [ancestor for ancestor in cls.lineage[: _MOST_INHERITED + 1] if ancestor.tree is run.tree]
+    scopes = (scope for ancestor in own for scope in ancestor.frame.scope.children)
+    uses = [(s.node, *_uses(run, s.node)) for s in scopes if type(s.node) is cst.FunctionDef]
+    built = {name for node, stored, _ in uses if node.name.value == "__init__" for name in stored}
+    wanted = {name for _, stored, read in uses for name in read - stored} - built
+    late = {name for _, stored, _ in uses for name in stored & wanted}
+    found = []
+    for node, stored, _ in sorted(uses, key=lambda use: len(late & (use[2] - use[1]))):
+        method = classes.member(run, cls.lineage, node.name.value) if stored & late else None
+        if type(method) is Function and method.node is node and method.binding == "instance":
+            found.append(method)
+    return found
+
+
+def _uses(run: Run, node: cst.FunctionDef) -> tuple[set[str], set[str]]:
+    """The attributes that the method gives a value other than None, and those that it reads."""
+    tree, parameters = run.tree, syntax.parameters(node)
+    stored: set[str] = set()
+    read: set[str] = set()
+    for name in tree.scopes[id(node)].reads.get(parameters[0].name.value, ()) if parameters else ():
+        if type(attribute := tree.parent(name)) is cst.Attribute:
+            user = tree.parent(attribute)
+            statement = tree.parent(user) if type(user) is cst.AssignTarget else user
+            if type(user) is not cst.AssignTarget and not (type(user) is cst.AnnAssign and user.target is attribute):
+                read.add(attribute.attr.value)
+            elif syntax.dotted(getattr(statement, "value", None)) != "None":
+                stored.add(attribute.attr.value)
+    return stored, read
