@@ -51,6 +51,10 @@ class Kind(NamedTuple):
     """Whether it behaves differently in training and evaluation."""
     operation: Op = Op.FORWARD
     """For a layer, what it does to its input."""
+    inputs: int = 1
+    """How many of a layer's first arguments are data, before its masks and options."""
+    spatial_axes: int = 0
+    """For a convolution or a pooling layer."""
 
 
 class Rebuild(Enum):

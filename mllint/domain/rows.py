@@ -40,6 +40,10 @@ class Trait(StrEnum):
     """Something that holds of a class, a function or a member."""
 
     # Of classes.
+    ACCEPTS_FLOAT64 = auto()
+    """A layer that takes float64 beside its float32 weights."""
+    ADDS_MASKS = auto()
+    """An attention layer that adds a float mask to its scores."""
     DEFINITION_ONLY = auto()
     """Its instances describe a network and hold no weights."""
     EMBEDDING = auto()
@@ -49,6 +53,10 @@ class Trait(StrEnum):
     HOLDS_LAYERS = auto()
     LOADED_IN_EVAL_MODE = auto()
     RECURRENT = auto()
+    RETURNS_PAIR = auto()
+    """A layer whose output comes first in a pair, before its state or its attention weights."""
+    SEQUENCE_FIRST = auto()
+    """A layer that takes (time, batch, features) unless it is built with `batch_first=True`."""
     SEQUENTIAL = auto()
     STACKS_ITS_ARGUMENT = auto()
     """It is made of copies of the layer that it is given."""

@@ -16,6 +16,7 @@ from mllint.domain.ops import Op
 from mllint.domain.rows import Row, Trait
 
 if TYPE_CHECKING:
+    from mllint.domain.axes import Layout
     from mllint.domain.events import Call
     from mllint.domain.facts import Fact, FactKind, Facts
 
@@ -35,6 +36,10 @@ class Value(Site):
     shape: Shape | None = None
     origin: Value | None = None
     """For float64, the value that first had that dtype."""
+    unpacked_rank: int | None = None
+    """How many names the code unpacks its shape into; 0 if that differs from place to place."""
+    layout: Layout | None = None
+    """Its axes, once `axes.of` has been asked."""
     weak = False
     """JAX's weak typing."""
     constant: Any = NOT_CONSTANT

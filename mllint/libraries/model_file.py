@@ -223,4 +223,6 @@ def _kind(name: str, table: Table, inherited: Kind | None) -> Kind | None:
         _take(table, "has_weights", bool, kind.has_weights),
         _take(table, "has_mode", bool, kind.has_mode),
         _choice(Op, "operation", table.pop("operation", kind.operation)),
+        _take(table, "inputs", int, kind.inputs),
+        _take(table, "spatial_axes", int, kind.spatial_axes),
     )

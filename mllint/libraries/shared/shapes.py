@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import libcst as cst
+
+from mllint.domain import axes
 from mllint.domain.events import Call
 from mllint.domain.ops import Op
 from mllint.domain.values import SOME_AXES, Container, Shape, Value
@@ -93,8 +96,17 @@ def reduced(call: Call, op: Op, shape: Shape | None, args: list[Value]) -> Shape
 def describe_item(item: Value, owner: Value, index: Value) -> None:
     if (owner.key == "shape" or owner.op is Op.SIZE) and index.op is not Op.SLICE:
         item.typed("python", "int")
+        _note_rank(axes.measured_by(owner), item.node)
     elif owner.is_array:
         item.like(owner).shape = _indexed_shape(owner.shape, index)
+
+
+def _note_rank(array: Value | None, target: cst.CSTNode) -> None:
+    """`batch, time, width = x.shape` shows that `x` has three axes."""
+    if array is not None and isinstance(target, cst.Tuple | cst.List):
+        is_whole = all(type(element) is cst.Element for element in target.elements)
+        rank = len(target.elements) if is_whole else 0
+        array.unpacked_rank = rank if array.unpacked_rank in (None, rank) else 0
 
 
 def _indexed_shape(shape: Shape | None, index: Value) -> Shape | None:
