@@ -12,7 +12,7 @@ from mllint.codemods.expressions import insert_argument, insert_item_after
 from mllint.codemods.imports import qualified
 from mllint.codemods.patch import Change
 from mllint.codemods.variables import name_assigned
-from mllint.engine.edits import positions
+from mllint.source.positions import positions
 from mllint.source.scope import Scope
 from mllint.source.syntax import parameters, walk
 from mllint.source.tree import Tree

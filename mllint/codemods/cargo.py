@@ -12,7 +12,7 @@ from mllint.codemods.patch import Change
 from mllint.codemods.purity import is_movable, is_repeatable
 from mllint.codemods.templates import Filled
 from mllint.codemods.variables import Read, assignment_of, comes_before, free_reads, name_assigned
-from mllint.engine.edits import positions
+from mllint.source.positions import positions
 from mllint.source.scope import Scope
 from mllint.source.tree import Tree
 

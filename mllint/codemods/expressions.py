@@ -12,7 +12,7 @@ from mllint.codemods.precedence import needs_parentheses
 from mllint.codemods.templates import Filled, Part, are_visible, fill
 from mllint.codemods.variables import is_store
 from mllint.diagnostics import Safety
-from mllint.engine.edits import positions
+from mllint.source.positions import positions
 from mllint.source.syntax import label, root, walk
 from mllint.source.tree import Tree
 

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import libcst as cst
 
 from mllint.codemods.patch import Change, apply
-from mllint.engine.edits import positions
+from mllint.source.positions import positions
 from mllint.source.syntax import walk
 from mllint.source.tree import Tree
 

@@ -70,6 +70,14 @@ class Call(Event):
         return node.func.value if type(node) is cst.Call and type(node.func) is cst.Attribute else None
 
     def argument(self, position: int | None, *names: str) -> Value | None:
+        """What is passed at a position or under one of these names. A known signature corrects the position."""
+        parameters = self.row.parameters if self.row else ()
+        if (
+            names
+            and parameters
+            and (position is None or position >= len(parameters) or parameters[position] not in names)
+        ):
+            position = next((parameters.index(name) for name in names if name in parameters), position)
         if position is not None and position < len(self.args):
             return self.args[position]
         for name in names:

@@ -82,6 +82,8 @@ class Trait(StrEnum):
     """It calls its `calls` argument many times."""
     RUNS_ON_HOST = auto()
     """Its `calls` argument, or the block that it manages, is not traced."""
+    SUPPLIES_ARGUMENTS = auto()
+    """It makes a decorator that calls the function with arguments of its own."""
     SWITCHES_GRADIENTS = auto()
 
     # Of methods that a subclass defines and the library calls.
@@ -127,3 +129,5 @@ class Row(NamedTuple):
     """For a layer, the argument that gives it a training mode, or takes it away by being zero."""
     members: Mapping[str, Row] = MappingProxyType({})
     ancestors: tuple[str, ...] = ()
+    parameters: tuple[str, ...] = ()
+    """The names of those that can be passed by position."""

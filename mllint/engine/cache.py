@@ -12,6 +12,7 @@ from functools import cache
 from typing import Any
 
 from mllint.diagnostics import Diagnostic, Edit, Fix, Related, Safety, Severity
+from mllint.engine.models import model_files, own_catalogue
 from mllint.engine.packs import installation_digest
 from mllint.engine.results import LintResult
 from mllint.engine.settings import Settings
@@ -51,7 +52,7 @@ class Cache:
         self._digest = cache(_file_digest)
         self._exists = cache(os.path.exists)
         self._locator = cache(Locator)
-        self._reach = cache(lambda src: Reach(self._locator(src)))
+        self._reach = cache(self._make_reach)
         self._settings_key = cache(self._make_settings_key)
 
     def get(self, path: str, settings: Settings) -> LintResult | None:
@@ -92,7 +93,7 @@ class Cache:
             and all(self._digest(file) == seen for file, seen in entry["digests"].items())
             and not any(map(self._exists, entry["missing"]))
             and all(map(self._exists, entry["leads"]))
-            and self._reach(settings.src).leads_to_ml(entry["leads"]) == entry["leads_to_ml"]
+            and self._reach(settings).leads_to_ml(entry["leads"]) == entry["leads_to_ml"]
         )
 
     def _key(self, files: list[str], settings: Settings) -> str:
@@ -104,7 +105,12 @@ class Cache:
             exclude=None, extend_exclude=(), force_exclude=False, respect_gitignore=True, unsafe_fixes=False
         )._replace(fail_on=Severity.NOTE)
         baseline = settings.baseline and self._digest(settings.baseline)
-        return digest(ascii((self._installation, relevant, baseline)).encode())
+        models = [self._digest(file) for file in model_files(settings)]
+        return digest(ascii((self._installation, relevant, baseline, models)).encode())
+
+    def _make_reach(self, settings: Settings) -> Reach:
+        catalogue = own_catalogue(settings)
+        return Reach(self._locator(settings.src), catalogue.own_packages if catalogue else frozenset())
 
     def _shard_file(self, path: str, settings: Settings) -> str:
         home = os.path.dirname(settings.file) if settings.file else os.getcwd()

@@ -14,8 +14,10 @@ from mllint.engine import edits
 from mllint.engine.finding import Finding
 from mllint.engine.rule import Rule
 from mllint.engine.verdict import Verdict, decide
+from mllint.libraries.catalogue import BUILT_IN, Catalogue
 from mllint.queries import purpose
 from mllint.queries.module import Module
+from mllint.source.positions import positions
 from mllint.source.project import Imports, Project
 
 Lines = tuple[int, int]
@@ -61,10 +63,11 @@ def check_code(
     *,
     cell_ends: frozenset[int] = frozenset(),
     preview: bool = False,
+    catalogue: Catalogue | None = None,
 ) -> CheckResult:
     """Raises SourceError when `code` does not parse. `cell_ends` holds the last line of each notebook cell."""
     imports = Imports(project)
-    module = Module(project.tree(path, code), imports, cell_ends)
+    module = Module(project.tree(path, code), imports, cell_ends, catalogue or BUILT_IN)
     rules = [rule for rule in rules if not rule.needs or not rule.needs.isdisjoint(module.libraries)]
     candidates: list[Candidate] = []
     reports: dict[str, list[_Report]] = {}
@@ -137,7 +140,7 @@ def _statement(site: Site) -> Lines:
 
 
 def _step(site: Site, message: str) -> Related:
-    line, column, end_line, end_column = edits.positions(site.tree).span(_marked_node(site))
+    line, column, end_line, end_column = positions(site.tree).span(_marked_node(site))
     width = end_column - (column if end_line == line else 1)
     return Related(site.tree.path, line, column, message).having(extra_lines=end_line - line, width=width)
 
@@ -167,7 +170,7 @@ def _candidate(module: Module, rule: Rule, report: _Report, *, withheld: bool) -
         related.insert(0, _step(finding.at, "it happens here").having(is_place_to_edit=True))
         ends += (site for site, _ in finding.path)
         imported = finding.at.tree.text, _statement(finding.at)
-    span = edits.positions(module.tree).span(_marked_node(anchor))
+    span = positions(module.tree).span(_marked_node(anchor))
     heading = (rule.code, rule.name, report.severity, finding.message, finding.help)
     diagnostic = Diagnostic(*heading, module.tree.path, *span, related=tuple(related), fix=fix)
     other_ends = [_statement(site) for site in ends if module.owns(site)]

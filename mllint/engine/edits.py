@@ -3,26 +3,18 @@
 from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
-from weakref import WeakKeyDictionary
 
 import libcst as cst
 
 from mllint.codemods.patch import Change, Patch, in_order, overlap
 from mllint.diagnostics import Edit, Fix
-from mllint.source.positions import Positions
+from mllint.source.positions import positions
 
 if TYPE_CHECKING:
     from mllint.source.tree import Tree
 
-_POSITIONS: WeakKeyDictionary[Tree, Positions] = WeakKeyDictionary()
 _WHOLE_LINES = (cst.SimpleStatementLine, cst.Decorator)
 _CLAUSES = (cst.BaseCompoundStatement, cst.Else, cst.ExceptHandler, cst.ExceptStarHandler, cst.Finally, cst.MatchCase)
-
-
-def positions(tree: Tree) -> Positions:
-    if tree not in _POSITIONS:
-        _POSITIONS[tree] = Positions(tree.text, tree.module, tree.parents)
-    return _POSITIONS[tree]
 
 
 def logical_lines(tree: Tree, node: cst.CSTNode) -> tuple[int, int]:

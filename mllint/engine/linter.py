@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from mllint.diagnostics import Diagnostic, Severity
 from mllint.engine.comments import importers, unsuppressed
+from mllint.engine.models import own_catalogue
 from mllint.engine.placement import at_place_to_edit
 from mllint.engine.registry import all_rules
 from mllint.engine.results import CellsFixResult, FixedFile, FixResult, LintResult, in_order
@@ -49,7 +50,8 @@ class Linter:
         self.settings = settings
         self._overlays = {} if overlays is None else overlays
         self.locator = Locator(settings.src, self._overlays)
-        self._reach = Reach(self.locator)
+        self._catalogue = own_catalogue(settings)
+        self._reach = Reach(self.locator, self._catalogue.own_packages if self._catalogue else frozenset())
         self._project: Project | None = None
         self._baseline: Baseline | None = None
         if named_rules(settings):
@@ -231,7 +233,13 @@ class Linter:
 
         project = self._parsed_files()
         return check_code(
-            document.code, path, rules, project, cell_ends=document.cell_ends, preview=self.settings.preview
+            document.code,
+            path,
+            rules,
+            project,
+            cell_ends=document.cell_ends,
+            preview=self.settings.preview,
+            catalogue=self._catalogue,
         )
 
     def _parsed_files(self) -> Project:

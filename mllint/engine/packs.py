@@ -1,4 +1,4 @@
-"""Finds the installed rule packs without importing them.
+"""Finds the installed rule packs and library models without importing them.
 
 `importlib.metadata` would do this, but importing it takes a third of the time of a whole cached run.
 """
@@ -11,8 +11,6 @@ from importlib.util import find_spec
 import mllint
 from mllint.source.decoding import digest
 
-_SECTION = "[mllint.rules]"
-
 
 def _distributions() -> Iterator[str]:
     for folder in sys.path:
@@ -24,12 +22,16 @@ def _distributions() -> Iterator[str]:
 
 
 def pack_targets() -> list[str]:
-    """The `module` or `module:attribute` of each `mllint.rules` entry point."""
+    return entry_points("mllint.rules")
+
+
+def entry_points(group: str) -> list[str]:
+    """The `module` or `module:attribute` of each."""
     targets = set()
     for distribution in _distributions():
         try:
             with open(os.path.join(distribution, "entry_points.txt"), "rb") as file:
-                section = file.read().decode("utf-8", "replace").partition(_SECTION)[2]
+                section = file.read().decode("utf-8", "replace").partition(f"[{group}]")[2]
         except OSError:
             continue
         for line in map(str.strip, section.splitlines()):

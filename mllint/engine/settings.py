@@ -46,6 +46,7 @@ class Settings(NamedTuple):
     baseline: str | None = None
     preview: bool = False
     fail_on: Severity = Severity.NOTE
+    libraries: tuple[str, ...] = ()
 
 
 def find_settings(path: str) -> Settings:

@@ -156,6 +156,7 @@ _PARSERS: dict[str, Callable[[object, str], object]] = {
     "force-exclude": _boolean,
     "respect-gitignore": _boolean,
     "src": _paths,
+    "libraries": _paths,
     "disable-noqa": _boolean,
     "unsafe-fixes": _boolean,
     "baseline": _path,

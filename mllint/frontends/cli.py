@@ -69,8 +69,11 @@ def _job_count(context: click.Context, parameter: click.Parameter, value: str) -
 @click.option("--cache-dir", metavar="FOLDER", envvar="MLLINT_CACHE_DIR", help="Where to keep the cache.")
 @click.option("--explain", metavar="RULE", help="Describe one rule, with examples, and exit.")
 @click.option("--list-rules", is_flag=True, help="List every rule and exit.")
+@click.option("--draft-library", metavar="PACKAGE_FOLDER", help="Print a draft of a library's model and exit.")
 @click.version_option(mllint.__version__, message="mllint %(version)s")
-def command(explain: str | None, list_rules: bool, config: str | None, isolated: bool, **flags: Any) -> NoReturn:
+def command(
+    explain: str | None, list_rules: bool, draft_library: str | None, config: str | None, isolated: bool, **flags: Any
+) -> NoReturn:
     """Find footguns in PyTorch, JAX and TensorFlow training code.
 
     PATHS are Python files, notebooks or folders. The default is `.`, and `-` is standard input.
@@ -84,6 +87,9 @@ def command(explain: str | None, list_rules: bool, config: str | None, isolated:
             console.write(sys.stdout, _describe_rules(explain))
             sys.exit(0)
         finder = SettingsFinder(overrides, config=config, isolated=isolated, use_baseline=not options.write_baseline)
+        if draft_library is not None:
+            _print_draft(draft_library, finder)
+            sys.exit(0)
         invocation = Invocation(options, finder)
         click.get_current_context().ensure_object(list).append(invocation)  # see `main`
         sys.exit(invocation.run())
@@ -115,6 +121,20 @@ def _describe_rules(wanted: str | None) -> str:
     if rule is None:
         raise SettingsError(unknown_rule(wanted, all_rules()))
     return explain(rule)
+
+
+def _print_draft(folder: str, finder: SettingsFinder) -> None:
+    from mllint.engine.models import own_catalogue
+    from mllint.libraries.catalogue import BUILT_IN
+    from mllint.libraries.draft import draft
+    from mllint.source.package import Package
+
+    package = Package(folder)
+    if not package.files or not package.name.isidentifier():
+        raise SettingsError(f"--draft-library: {folder} is not the folder of a Python package")
+    console.write(sys.stdout, draft(package, own_catalogue(finder.for_path(".")) or BUILT_IN))
+    for path, reason in package.unreadable.items():
+        console.write(sys.stderr, f"mllint: left out {printable(path)}: {printable(reason)}\n")
 
 
 def main() -> None:

@@ -58,6 +58,8 @@ def _decorate(run: Run, function: Function, value: Value, node: cst.Decorator) -
     function.no_grad |= row is not None and Trait.GRADIENTS_OFF in row.traits
     if name in _BINDINGS or last.endswith("property"):
         function.binding = _BINDINGS.get(name, "property")
+    elif row is not None and Trait.SUPPLIES_ARGUMENTS in row.traits:
+        return dispatch.invoke(run, node, decorator, [value])
     elif (row and row.transform) or any(_is_followed(option) for option in decorator.options):
         result = dispatch.invoke(run, node, decorator, [value])
         # Where a flag chooses between the function and a transform of it, the transform has the footguns.

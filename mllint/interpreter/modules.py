@@ -58,6 +58,17 @@ def _import_module(run: Run, tree: Tree, name: str, level: int, node: cst.CSTNod
     return Value(run, node, Op.UNKNOWN) if level else _external_path(run, name)
 
 
+def locate(run: Run, path: str, node: cst.CSTNode) -> Value:
+    """What a dotted path in a string names."""
+    module, _, name = path.rpartition(".")
+    if not module or not all(part.isidentifier() for part in path.split(".")):
+        return Value(run, node, Op.UNKNOWN)
+    owner = _import_module(run, run.context.frame.tree, module, 0, node)
+    if type(owner) is ProjectModule:
+        return member(run, owner, name) or Value(run, node, Op.UNKNOWN)
+    return external(run, f"{owner.name}.{name}")
+
+
 def _source_of(run: Run, tree: Tree, statement: cst.ImportFrom) -> Value:
     return _import_module(run, tree, syntax.dotted(statement.module) or "", len(statement.relative), statement)
 

@@ -22,7 +22,9 @@ _ARGUMENT = re.compile(r"(\d+|[A-Za-z_]\w*)(\|[A-Za-z_]\w*)*")
 _DESCRIPTION = re.compile(rf"float|int|bool|str|({'|'.join(sorted(ARRAY_LIBRARIES))})\[\w*\]|\w+(\.\w+)+")
 _SECTIONS = {
     "pure": list,
+    "former": list,
     "aliases": dict,
+    "signatures": dict,
     "arrays": dict,
     "class": dict,
     "function": dict,
@@ -48,17 +50,20 @@ class ModelFile:
     def __init__(self, path: str) -> None:
         self.path = path
         try:
-            with open(path, "rb") as file:
-                document = tomli.load(file)
+            with open(path, encoding="utf-8-sig") as file:
+                document = tomli.loads(file.read())
         except (OSError, ValueError) as error:
             raise ModelError(f"{path}: {getattr(error, 'strerror', error)}") from error
         for section, content in document.items():
             if section not in _SECTIONS:
                 raise ModelError(f"{path}: unknown section `{section}`; use one of {', '.join(_SECTIONS)}")
             if type(content) is not _SECTIONS[section]:
-                raise ModelError(f"{path}: `{section}` must be a {'list' if section == 'pure' else 'table'}")
+                raise ModelError(f"{path}: `{section}` must be a {_NOUNS[_SECTIONS[section]]}")
         self.pure: tuple[str, ...] = tuple(f"{namespace}." for namespace in document.get("pure", ()))
         self.aliases: dict[str, str] = self._expanded(document.get("aliases", {}), "aliases", str)
+        self.former = frozenset(name for key in document.get("former", ()) for name in expand(str(key)))
+        """Names that only other releases of the library have."""
+        self.signatures: dict[str, str] = self._expanded(document.get("signatures", {}), "signatures", str)
         self.arrays = {
             namespace: library
             for library, keys in self._expanded(document.get("arrays", {}), "arrays", list).items()
@@ -71,6 +76,12 @@ class ModelFile:
             for section in ("class", "constant", "function")
             for name, table in self._expanded(document.get(section, {}), section, dict).items()
         }
+
+        self.alias_patterns = [key for key in self.aliases if "*" in key or "[" in key]
+        self.entry_patterns = [key for key in self.entries if "*" in key or "[" in key]
+        self.packages = frozenset(
+            name.partition(".")[0] for name in (*self.pure, *self.aliases, *self.arrays, *self.entries)
+        )
 
     def _expanded(self, section: Table, title: str, kind: type) -> Table:
         for key, content in section.items():

@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 from mllint.domain.events import Call
-from mllint.engine.finding import Finding
 from mllint.queries import flow
 from mllint.queries.module import Module
+
+if TYPE_CHECKING:
+    from mllint.engine.finding import Finding
 
 _DISPLAYS = ("builtins.print", "logging.", "absl.logging.", "pprint.", "IPython.", "matplotlib.", "seaborn.", "tqdm.")
 

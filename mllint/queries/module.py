@@ -33,6 +33,8 @@ class Module:
         self.record, self.escapes = run.record, run.record.escapes
         self.libraries = frozenset(name.partition(".")[0] for name in {value.name for value in run.externals.values()})
         """The top-level packages whose names the code uses."""
+        self.imports, self.spellings = imports, frozenset(run.externals)
+        """The file's view of its project, and every library name as the code reaches it, before aliases."""
         self._lookups: dict[tuple[int, tuple[str, ...]], list[Any]] = {}
         self.answers: dict[Any, Any] = {}
 

@@ -11,9 +11,10 @@ FRAMEWORKS = frozenset(
 _BUILT_ON_A_FRAMEWORK = frozenset(
     """
     accelerate apex blackjax botorch brax catalyst chex clu deepspeed detectron2 dgl diffrax diffusers distrax
-    einops fairscale fairseq fastai gpytorch gymnax huggingface_hub ignite jmp jraph kornia mmcv mmdet mmengine monai
-    numpyro open_clip optimistix orbax peft pyro rlax safetensors segmentation_models_pytorch sentence_transformers
-    skorch sonnet stable_baselines3 tensordict tensorlayer tflearn tianshou timm transformers trl xformers
+    einops fairscale fairseq fastai gpytorch gymnax huggingface_hub hydra ignite jmp jraph kornia mmcv mmdet mmengine
+    monai numpyro open_clip optimistix orbax peft pyro rlax safetensors segmentation_models_pytorch
+    sentence_transformers skorch sonnet stable_baselines3 tensordict tensorlayer tflearn tianshou timm transformers trl
+    xformers
     """.split()  # noqa: SIM905
 )
 

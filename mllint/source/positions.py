@@ -1,8 +1,8 @@
 """Where nodes are in the original text.
 
 libcst keeps no positions, and the text it regenerates can differ from the original in spacing. So a node is located
-by counting "ink", the characters that are not spacing, on which the two always agree. A statement whose ink occurs
-only once in the file is found by searching for it, and then nothing else has to be regenerated.
+by counting the visible characters, those that are not spacing, on which the two always agree. A statement whose
+visible text occurs only once in the file is found by searching for it, and nothing else is regenerated.
 """
 
 from __future__ import annotations
@@ -12,12 +12,16 @@ from bisect import bisect_right
 from collections.abc import Iterator, Mapping
 from functools import cached_property
 from itertools import accumulate
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 import libcst as cst
 
+if TYPE_CHECKING:
+    from mllint.source.tree import Tree
+
 _LINE_END = re.compile(r"\r\n|\r|\n")
-_INK = re.compile(r"[^\s\\\ufeff]")
+_VISIBLE = re.compile(r"[^\s\\\ufeff]")
 
 
 class Span(NamedTuple):
@@ -34,8 +38,8 @@ class Positions:
 
     def __init__(self, text: str, module: cst.Module, parents: Mapping[int, cst.CSTNode] | None = None) -> None:
         self._text, self._module, self._parents = text, module, parents or {}
-        self._ink_ranges: dict[int, tuple[int, int]] = {}
-        self._ink_offsets: dict[int, list[int]] = {}
+        self._visible_ranges: dict[int, tuple[int, int]] = {}
+        self._visible_offsets: dict[int, list[int]] = {}
 
     def span(self, node: cst.CSTNode) -> Span:
         """The place of `node`, without its own parentheses; a decorated definition starts at its keyword."""
@@ -46,11 +50,11 @@ class Positions:
         """The same place as indexes into the text."""
         if node is self._module:
             return 0, len(self._text)
-        if id(node) not in self._ink_ranges:
+        if id(node) not in self._visible_ranges:
             self._record_around(node)
-        first, stop = self._ink_ranges[id(node)]
-        end = self._offset_of_ink(stop - 1) + 1 if stop else 0
-        return (self._offset_of_ink(first) if first < stop else end), end
+        first, stop = self._visible_ranges[id(node)]
+        end = self._offset_of_visible(stop - 1) + 1 if stop else 0
+        return (self._offset_of_visible(first) if first < stop else end), end
 
     def locate(self, offset: int) -> tuple[int, int]:
         """The line and column of an index into the text."""
@@ -62,34 +66,34 @@ class Positions:
         return [0, *(match.end() for match in _LINE_END.finditer(self._text))]
 
     @cached_property
-    def _ink(self) -> str:
-        return _ink_of(self._text)
+    def _visible(self) -> str:
+        return _visible_of(self._text)
 
     @cached_property
-    def _ink_before_line(self) -> list[int]:
-        return [0, *accumulate(len(_ink_of(line)) for line in _LINE_END.split(self._text)[:-1])]
+    def _visible_before_line(self) -> list[int]:
+        return [0, *accumulate(len(_visible_of(line)) for line in _LINE_END.split(self._text)[:-1])]
 
-    def _offset_of_ink(self, index: int) -> int:
-        row = bisect_right(self._ink_before_line, index) - 1
-        if row not in self._ink_offsets:
+    def _offset_of_visible(self, index: int) -> int:
+        row = bisect_right(self._visible_before_line, index) - 1
+        if row not in self._visible_offsets:
             starts = self.line_starts
             stop = starts[row + 1] if row + 1 < len(starts) else len(self._text)
-            self._ink_offsets[row] = [match.start() for match in _INK.finditer(self._text, starts[row], stop)]
-        return self._ink_offsets[row][index - self._ink_before_line[row]]
+            self._visible_offsets[row] = [match.start() for match in _VISIBLE.finditer(self._text, starts[row], stop)]
+        return self._visible_offsets[row][index - self._visible_before_line[row]]
 
     def _record_around(self, node: cst.CSTNode) -> None:
         for unit in self._units_around(node):
             recorder = _Recorder()
             unit._codegen(recorder)  # type: ignore[arg-type]
-            pieces = [_ink_of(token) for token in recorder.tokens]
+            pieces = [_visible_of(token) for token in recorder.tokens]
             start = 0
             if unit is not self._module:
-                ink = "".join(pieces)
-                start = self._ink.find(ink)
-                if start < 0 or self._ink.find(ink, start + 1) >= 0:
+                visible = "".join(pieces)
+                start = self._visible.find(visible)
+                if start < 0 or self._visible.find(visible, start + 1) >= 0:
                     continue
             before = list(accumulate(map(len, pieces), initial=start))
-            self._ink_ranges.update(
+            self._visible_ranges.update(
                 (key, (before[first], before[stop])) for key, (first, stop) in recorder.ranges.items()
             )
             return
@@ -103,7 +107,7 @@ class Positions:
         yield self._module
 
 
-def _ink_of(text: str) -> str:
+def _visible_of(text: str) -> str:
     return "".join(text.split()).replace("\\", "").replace("\ufeff", "")
 
 
@@ -147,3 +151,12 @@ class _Recorder:
                 first if start_node is None else self.ranges[id(start_node)][0],
                 len(self.tokens) if end_node is None else self.ranges[id(end_node)][1],
             )
+
+
+_POSITIONS: WeakKeyDictionary[Tree, Positions] = WeakKeyDictionary()
+
+
+def positions(tree: Tree) -> Positions:
+    if tree not in _POSITIONS:
+        _POSITIONS[tree] = Positions(tree.text, tree.module, tree.parents)
+    return _POSITIONS[tree]

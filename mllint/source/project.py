@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from contextlib import suppress
 
 from mllint.source.errors import SourceError
 from mllint.source.locate import Locator
@@ -71,6 +72,19 @@ class Imports:
         located = self.project.locator.find(package, name, 1)
         self.missing.update(located.missing)
         return located.path
+
+    def data_file(self, importer: str, relative: str) -> tuple[str, bytes] | None:
+        """The path and content of a file that is not Python, beside `importer` or in one of its import roots."""
+        locator = self.project.locator
+        for folder in dict.fromkeys((os.path.dirname(importer), *locator.roots(importer))):
+            path = os.path.normpath(os.path.join(folder, relative))
+            if not os.path.isfile(path):
+                self.missing.add(path)
+                continue
+            self.dependencies.add(path)
+            with suppress(SourceError):
+                return path, locator.read_bytes(path)
+        return None
 
     def find_quietly(self, importer: str, module: str, level: int) -> str | None:
         """The same for an import that may not exist, so that missing it leaves nothing unresolved."""

@@ -29,8 +29,9 @@ class Imports(NamedTuple):
 
 
 class Reach:
-    def __init__(self, locator: Locator) -> None:
-        self._locator = locator
+    def __init__(self, locator: Locator, described: frozenset[str] = frozenset()) -> None:
+        """`described` holds the packages that users' own models make ML libraries."""
+        self._locator, self._described = locator, described
         self._imports: dict[str, Imports] = {}
         self._verdicts: dict[str, bool] = {}
 
@@ -88,7 +89,8 @@ class Reach:
             return Imports(uses_ml=True)
         wanted: dict[tuple[str, int], bool] = {}
         for module, level, is_module in _imported_modules(code):
-            if not level and is_ml_library(module.partition(".")[0]):
+            package = module.partition(".")[0]
+            if not level and (is_ml_library(package) or package in self._described):
                 return Imports(uses_ml=True)
             wanted[module, level] = is_module or wanted.get((module, level), False)
         found = {key: self._locator.find(path, *key) for key in wanted}

@@ -21,6 +21,7 @@ from mllint.api import (
 )
 from mllint.domain.conditions import Relation
 from mllint.domain.rows import Trait
+from mllint.libraries.keras.versions import major_version
 from mllint.libraries.shared.models import submodules
 from mllint.queries import optimizers, ownership
 from mllint.queries.module import remembered
@@ -77,6 +78,7 @@ def check(module: Module) -> Iterator[Finding]:
             write,
             f"Keras 3 does not track the `tf.Variable` in `{write.label}`, so it is not trained or saved",
             "use `self.add_weight(...)` or `keras.Variable`",
+            because=[Premise("the project uses Keras 3", _is_keras_3(module))],
             fix=partial(_use_keras_variable, write, variable),
         )
 
@@ -164,6 +166,11 @@ def _is_handed_on(module: Module, item: Value) -> bool:
 def _given_to_optimizers(module: Module) -> set[Value]:
     made = {call.result for call in module.record.calls if call.result.role is Role.OPTIMIZER}
     return {part for optimizer in made for part in optimizers.trained_by(optimizer)}
+
+
+def _is_keras_3(module: Module) -> bool | None:
+    version = major_version(module.tree.path, module.spellings, module.imports)
+    return None if version is None else version >= 3
 
 
 def untracked_variables(module: Module) -> Iterator[tuple[Write, Value]]:

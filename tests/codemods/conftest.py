@@ -6,7 +6,8 @@ import libcst as cst
 import pytest
 
 from mllint.codemods.patch import Change, apply
-from mllint.engine.edits import positions, to_fix
+from mllint.engine.edits import to_fix
+from mllint.source.positions import positions
 from mllint.source.syntax import code, walk
 from mllint.source.tree import Tree
 

@@ -7,8 +7,8 @@ import libcst as cst
 import pytest
 from libcst.metadata import MetadataWrapper, PositionProvider
 
-from mllint.engine.edits import logical_lines, positions
-from mllint.source.positions import Positions, Span
+from mllint.engine.edits import logical_lines
+from mllint.source.positions import Positions, Span, positions
 from mllint.source.syntax import walk
 from mllint.source.tree import Tree
 
