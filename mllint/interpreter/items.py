@@ -104,7 +104,8 @@ def write(run: Run, owner: Value, index: Value, value: Value, node: cst.CSTNode)
     elif owner.is_array:
         # Data flows in, but the array keeps its own dtype.
         run.set_fact(owner, FILLED, True, event)
-        owner.inputs = (*owner.inputs, value) if len(owner.inputs) < 16 else owner.inputs
+        for array in owner.options:  # a join's inputs are its options
+            array.inputs = (*array.inputs, value) if len(array.inputs) < 16 else array.inputs
     elif type(owner) is Instance and owner.cls is None and owner.element is not None:
         run.will_change(owner)
         owner.element = join(run, [owner.element, value])

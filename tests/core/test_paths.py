@@ -118,3 +118,14 @@ def test_a_loop_runs_again_off_the_record_when_it_carries_another_dtype():
     """)
     assert [clash.label for clash in run.module.record.clashes] == ["net(state)"]
     assert len(run.sites("body")) == 1
+
+
+def test_what_is_written_into_a_join_does_not_become_one_of_its_options():
+    run = Analysis("""
+        import torch
+        def f(flag):
+            x = torch.zeros(2) if flag else torch.ones(2)
+            x[0] = 5
+            print("x", x)
+    """)
+    assert [option.label for option, _ in run.value("x").alternatives()] == ["torch.zeros(2)", "torch.ones(2)"]
