@@ -19,6 +19,8 @@ class Action(StrEnum):
     CLOCK = auto()
     DROPOUT = auto()
     HOST_DRAW = auto()
+    KEY_DRAW = auto()
+    """Draws the numbers that a random key determines."""
     STEP = auto()
     UNSCALE = auto()
     UPDATE = auto()
@@ -30,6 +32,7 @@ SLOTS: dict[Action, tuple[str, ...]] = {
     Action.ATTENTION: ("mask", "rate"),
     Action.BACKWARD: ("loss",),
     Action.DROPOUT: ("rate", "training"),
+    Action.KEY_DRAW: ("key",),
     Action.STEP: ("optimizer",),
     Action.UNSCALE: ("optimizer",),
     Action.ZERO_GRAD: ("optimizer",),
@@ -72,9 +75,15 @@ class Trait(StrEnum):
     """A class method that builds the class it is called on, with saved arguments."""
     BY_RANK = auto()
     """Its value differs between the processes of a distributed run."""
+    COMPILES_SOURCE = auto()
+    """A transform that compiles the function's code, side effects included, instead of recording one run."""
+    DRAWS_WHEN_CALLED = auto()
+    """What it makes draws from the key that it is called with."""
     GRADIENTS_OFF = auto()
     KEEPS_ARGUMENTS = auto()
     """It may keep or change what it is given, in ways that the model does not describe."""
+    PIPELINE_STAGE = auto()
+    """A transform whose function runs wherever the pipeline is iterated."""
     PURE_UPDATE = auto()
     """It looks like an update, but only returns a new value."""
     REGISTERS = auto()
@@ -84,6 +93,9 @@ class Trait(StrEnum):
     """Its `calls` argument, or the block that it manages, is not traced."""
     SUPPLIES_ARGUMENTS = auto()
     """It makes a decorator that calls the function with arguments of its own."""
+    SHUFFLES = auto()
+    SPLITS_KEY = auto()
+    """It draws from parts of its key, so it shares no bits with another kind of draw."""
     SWITCHES_GRADIENTS = auto()
 
     # Of methods that a subclass defines and the library calls.

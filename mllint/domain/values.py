@@ -224,6 +224,8 @@ class Function(Value):
     no_grad = False
     setter: Function | None = None
     """Of a property."""
+    on_host = False
+    """Its decorator takes it out of any trace."""
     wrapped = False
     """By a decorator of the project's own."""
 

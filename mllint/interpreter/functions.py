@@ -55,6 +55,7 @@ def _decorate(run: Run, function: Function, value: Value, node: cst.Decorator) -
     last = name.rpartition(".")[2].lower()
     function.cached |= any(word in f"{last} {written.lower()}" for word in _CACHING_WORDS)
     row = run.libraries.names.row(name)
+    function.on_host |= row is not None and Trait.RUNS_ON_HOST in row.traits
     function.no_grad |= row is not None and Trait.GRADIENTS_OFF in row.traits
     if name in _BINDINGS or last.endswith("property"):
         function.binding = _BINDINGS.get(name, "property")
@@ -88,6 +89,8 @@ def follow(run: Run, call: Call, function: Function) -> Value:
     frame = inner.frame = Frame(tree.scopes[key], tree, function.closure, activation, run.time)
     inner.no_grad |= function.no_grad
     inner.in_unknown_manager |= function.wrapped
+    if function.on_host:
+        inner.trace, inner.transforms = None, ()
     if function.cached:
         inner.loops = ()
     _bind_arguments(run, call, function, frame)

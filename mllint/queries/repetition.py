@@ -12,8 +12,8 @@ from mllint.domain.context import Activation, Guard, Loop, Site
 from mllint.domain.events import Call, Write
 from mllint.domain.kinds import Role, words
 from mllint.domain.ops import Op
+from mllint.domain.rows import Action, Trait
 from mllint.domain.values import Container, Function, Instance, Transformed, Value
-from mllint.frameworks import catalogue, jax
 from mllint.interpreter import containers
 from mllint.libraries.shared.models import submodules
 from mllint.queries import flow, purpose
@@ -141,7 +141,7 @@ def starts_training(module: Module, inner: Loop, outer: Loop) -> bool:
 def _long_inner_loops(module: Module) -> dict[Loop, set[Loop]]:
     """For each loop, the long loops inside it that train or run compiled steps."""
     steps = [a.call for a in module.record.applications if a.transform.traces and not a.transform.control_flow]
-    steps += module.calls_to(*jax.PURE_UPDATES) + module.method_calls("apply_gradients", "backward")
+    steps += module.events(Action.UPDATE, Action.BACKWARD) + module.method_calls("apply_gradients")
     inner = defaultdict(set)
     for loop in {loop for step in steps for loop in step.context.loops}:
         for outer in loop.context.loops if loop.is_python and is_long(loop) else ():
@@ -254,10 +254,12 @@ def _loops_with_new_models(module: Module) -> set[Loop]:
 
 def _is_part_of_a_step(model: Value) -> bool:
     """linen builds its weightless definitions wherever they are used; a `Sequential` may only hold existing layers."""
-    is_definition = model.library in jax.DEFINITION_LIBRARIES and bool(model.context.transforms)
+    is_definition = model.has(Trait.DEFINITION_ONLY) and bool(model.context.transforms)
     parts = (part for part in submodules(model) if part is not model)
-    only_regroups = model.name in catalogue.SEQUENTIALS and not any(
-        part.context.loops == model.context.loops for part in parts
+    only_regroups = (
+        bool(model.name)
+        and model.has(Trait.SEQUENTIAL)
+        and not any(part.context.loops == model.context.loops for part in parts)
     )
     return is_definition or only_regroups or purpose.per_batch_caller(model) is not None
 
@@ -270,8 +272,7 @@ def builds_model(module: Module, loop: Loop) -> bool:
 def is_training(module: Module, loop: Loop) -> bool:
     """Whether the loop applies an optimizer."""
     return bool(
-        flow.during(module.calls_to(*jax.PURE_UPDATES), loop)
-        or flow.during(module.method_calls("apply_gradients"), loop)
+        flow.during(module.events(Action.UPDATE), loop) or flow.during(module.method_calls("apply_gradients"), loop)
     )
 
 

@@ -4,11 +4,11 @@ from typing import NamedTuple
 import libcst as cst
 
 from mllint.api import Finding, Module, Premise, Severity, codemods, rule
+from mllint.domain import operations
 from mllint.domain.context import Activation, Application, Frame, Place, Site
 from mllint.domain.events import Call, Read
 from mllint.domain.ops import Op
 from mllint.domain.values import Value
-from mllint.frameworks import operations
 from mllint.libraries.shared import transforms
 from mllint.queries import flow, gradients, terms
 from mllint.source import syntax

@@ -5,17 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from mllint.api import Call, Container, Module, Op, Value, flow, syntax
-from mllint.domain.kinds import words
-from mllint.frameworks import jax
+from mllint.api import Call, Container, Module, Op, Role, Value, syntax
+from mllint.domain.rows import Action, Trait
 
 ALL = "all"
 """The index of a split's whole result, as `vmap` takes it."""
 _DIRECT = "direct"
-_SPLIT_INSIDE = words(
-    "ball beta binomial chisquare choice dirichlet double_sided_maxwell f gamma generalized_normal loggamma "
-    "multinomial permutation poisson randint t wald"
-)
+_DETERMINISTIC = {"train": False, "training": False, "is_training": False, "deterministic": True, "inference": True}
 _KEY_ANNOTATIONS = ("PRNGKey", "PRNGKeyArray", "KeyArray")
 
 
@@ -84,35 +80,32 @@ class Draw(NamedTuple):
     @property
     def shuffles(self) -> bool:
         data = self.call.argument(1, "x", "a")
-        return self.call.name in jax.SHUFFLES and data is not None and data.library != "python"
+        return self.call.has(Trait.SHUFFLES) and data is not None and data.library != "python"
 
 
 def draws_in(module: Module, keys: Keys) -> list[Draw]:
     """Also the keys that were split off and handed to unseen code, since that is what they were made for."""
     draws = [Draw(call, keys.of(key), way) for call, key, way in _consumers(module) if key and key.library != "python"]
     known = {draw.call.written for draw in draws}
-    for call in (*flow.opaque_calls(module), *module.calls_under(*jax.KEY_TAKING_LIBRARIES)):
-        if call.written not in known:
+    for call in module.record.calls:
+        is_other_library = bool(call.name) and not call.name.startswith(("jax.", "builtins.", "functools.", "numpy."))
+        if call.written is call and call not in known and (call.opaque or is_other_library):
             draws += [Draw(call, key, None) for key in map(keys.of, call.values) if key.is_split]
     return sorted(draws, key=lambda draw: draw.call.time)
 
 
 def _consumers(module: Module) -> Iterator[tuple[Call, Value | None, object]]:
-    for call in module.calls_under("jax.random."):
-        name = call.name.rpartition(".")[2]
-        if name not in jax.NOT_KEY_CONSUMERS and name != "split":
-            yield call, call.argument(0, "key"), _way_of(call, name)
-    for call in flow.opaque_calls(module):
-        maker = call.callee.call
-        if maker is not None and maker.name.startswith(jax.INITIALIZERS) and not maker.name.endswith("constant"):
-            yield call, call.argument(0, "key"), _DIRECT
-        elif call.followed is not None:
+    for call in module.events(Action.KEY_DRAW):
+        yield call, call.slot("key"), _way_of(call)
+    for call in module.record.calls:
+        maker, is_layer = call.callee.call, call.callee.role is Role.MODEL
+        if call.callee.has(Trait.DRAWS_WHEN_CALLED) if is_layer else maker and maker.has(Trait.DRAWS_WHEN_CALLED):
+            if not _is_deterministic(call) and not (is_layer and maker and maker.constant(0, "p", None) == 0):
+                yield call, call.argument(None if is_layer else 0, "key"), _DIRECT
+        elif call.name and call.result.role is Role.MODEL:
+            yield call, call.kwargs.get("key"), "layer"
+        elif call.opaque and call.written is call and call.followed is not None:
             yield call, _declared_key(call), call.followed.function.node
-    for call in module.calls_under("equinox.nn."):
-        yield call, call.kwargs.get("key"), "layer"
-    for call in module.record.model_calls:
-        if call.callee.name == "equinox.nn.Dropout" and not _is_deterministic(call):
-            yield call, call.kwargs.get("key"), _DIRECT
     for call in module.method_calls("sample", "sample_and_log_prob", "sample_with_intermediates"):
         if call.followed is None:
             yield call, _seed_of(call), _DIRECT
@@ -124,19 +117,20 @@ def _consumers(module: Module) -> Iterator[tuple[Call, Value | None, object]]:
             yield from ((call, key, way) for key in rngs.contents())
 
 
-def _way_of(call: Call, name: str) -> str:
+def _way_of(call: Call) -> str:
+    name = call.name.rpartition(".")[2]
     if name == "choice":
         if call.constant(4, "p", None) is not None:
             return _DIRECT
         return "randint" if call.constant(3, "replace", True) is True else "permutation"
-    return name if name in _SPLIT_INSIDE else _DIRECT
+    return name if call.has(Trait.SPLITS_KEY) else _DIRECT
 
 
 def _seed_of(sample: Call) -> Value | None:
     """A distribution takes its key by name, or first."""
     first, maker = sample.argument(0), sample.receiver and sample.receiver.call
     origin = first.holder.call if first is not None else None
-    is_key_first = (origin and origin.name.startswith("jax.random.")) or (maker and maker.name.startswith("numpyro."))
+    is_key_first = (origin and origin.name.startswith("jax.random.")) or (maker and "distribution" in maker.name)
     return sample.argument(0 if is_key_first else None, "seed", "key", "rng")
 
 
@@ -150,5 +144,4 @@ def _declared_key(call: Call) -> Value | None:
 
 
 def _is_deterministic(call: Call) -> bool:
-    switches = (*jax.DETERMINISTIC_OPTIONS.items(), ("inference", True))
-    return any(name in call.kwargs and call.kwargs[name].constant is off for name, off in switches)
+    return any(name in call.kwargs and call.kwargs[name].constant is off for name, off in _DETERMINISTIC.items())

@@ -9,8 +9,8 @@ import libcst as cst
 from mllint.domain.context import Activation, Frame
 from mllint.domain.events import Access, Read
 from mllint.domain.kinds import Role
+from mllint.domain.rows import Trait
 from mllint.domain.values import CALLABLES, Class, External, ProjectModule, Value
-from mllint.frameworks import jax
 from mllint.queries import gradients, purpose, terms
 from mllint.queries.module import Module, remembered
 from mllint.source import syntax
@@ -67,7 +67,7 @@ def is_setting(value: Value) -> bool:
     for option in value.options:
         if isinstance(option, (*CALLABLES, Class, External, ProjectModule)) or option.role is Role.DEVICE:
             return True
-        if option.library in jax.DEFINITION_LIBRARIES | {"objax"} or option.constant in ("cpu", "cuda", "mps"):
+        if option.has(Trait.DEFINITION_ONLY) or option.library == "objax" or option.constant in ("cpu", "cuda", "mps"):
             return True
         call = option.holder.call
         if call is not None and (

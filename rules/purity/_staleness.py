@@ -14,13 +14,15 @@ from mllint.domain.context import Application, Frame, Loop, Site
 from mllint.domain.events import Call, Read, Write
 from mllint.domain.kinds import Rebuild, Role
 from mllint.domain.ops import Op
+from mllint.domain.rows import Trait
 from mllint.domain.values import Container, Function, Instance, Value, underlying_function
-from mllint.frameworks import jax, tensorflow
 from mllint.queries import flow, purpose, repetition
 from mllint.queries.module import Module, remembered
 from mllint.source import syntax
 
 _ANY_ITEM = object()
+_FIXED_STATE_FIELDS = ("apply_fn", "tx")
+"""The parts of a train state that a step or a restored checkpoint leaves as they are."""
 
 
 class Stale(NamedTuple):
@@ -143,7 +145,7 @@ def _is_captured(read: Read, application: Application, tracked: set[Value]) -> b
 
 def _takes_fixed_field(read: Read) -> bool:
     parent = read.tree.parent(read.node)
-    return type(parent) is cst.Attribute and parent.attr.value in jax.FIXED_STATE_FIELDS
+    return type(parent) is cst.Attribute and parent.attr.value in _FIXED_STATE_FIELDS
 
 
 class _Changes(NamedTuple):
@@ -231,7 +233,7 @@ def _replays(module: Module, first: Application) -> _Replays:
 
 def _consumers(module: Module, built: Transformed) -> Iterator[Site]:
     """A pipeline's stage runs wherever the pipeline is iterated."""
-    if built.name == tensorflow.DATASET_MAP:
+    if built.has(Trait.PIPELINE_STAGE):
         yield from (loop for loop in module.record.loops if _may_continue(loop.iterable, built.call))
         yield from (fit for fit in module.method_calls("fit") if any(_may_continue(v, built.call) for v in fit.values))
 
@@ -253,9 +255,9 @@ def _may_continue(dataset: Value | None, stage: Call) -> bool:
 
 def _is_retraced(application: Application, loop: Loop) -> bool:
     built = application.transformed
-    if built.name == tensorflow.FIT:
+    if built.call.method == "fit":
         return built.function.holder.made_in(loop) and loop.is_written
-    is_rebuilt = built.transform.rebuild is Rebuild.RECOMPILES or built.name == tensorflow.DATASET_MAP
+    is_rebuilt = built.transform.rebuild is Rebuild.RECOMPILES or built.has(Trait.PIPELINE_STAGE)
     return loop in built.function.context.loops or (is_rebuilt and loop in built.context.loops)
 
 

@@ -7,8 +7,8 @@ from mllint.domain.context import Application
 from mllint.domain.events import Call, Write
 from mllint.domain.kinds import Role
 from mllint.domain.ops import Op
+from mllint.domain.rows import Action, Trait
 from mllint.domain.values import Value
-from mllint.frameworks import jax, python
 from mllint.queries import excuses, flow, purity, purpose, repetition
 
 from . import _staleness
@@ -71,7 +71,7 @@ def check(module: Module) -> Iterator[Finding]:
 def _trace_of(site: Site) -> Application | None:
     """The trace that replays `site`'s surroundings. Numba and TorchScript compile the code itself."""
     trace = site.context.trace
-    if trace is None or trace.transform.library == "numba" or trace.transformed.name == "torch.jit.script":
+    if trace is None or trace.transformed.has(Trait.COMPILES_SOURCE):
         return None
     inside = [activation.function for activation in site.stack() if activation.start >= trace.start]
     return None if any(purpose.is_constructor(function) or function.cached for function in inside) else trace
@@ -95,7 +95,7 @@ def _is_constant_table(module: Module, draw: Call, trace: Application) -> bool:
 
 def clock_reads(module: Module) -> Iterator[tuple[Call, Application]]:
     """Those that go into the result. One that is only logged may be timing the trace."""
-    for call in module.calls_to(*python.CLOCKS):
+    for call in module.events(Action.CLOCK):
         trace = _trace_of(call)
         if trace is not None and trace.result is not None and flow.depends_on(trace.result, call.result):
             yield call, trace
@@ -180,7 +180,7 @@ def _loses_nnx_changes(module: Module, site: Site, changed: Value, trace: Applic
 
 def lost_updates(module: Module) -> Iterator[tuple[Call, Application]]:
     """nnx optimizers updated under a transform that works on a copy of them."""
-    for call in module.method_calls(*jax.NNX_MUTATORS):
+    for call in module.method_calls("update"):
         trace, optimizer = _trace_of(call), call.receiver and call.receiver.unwrapped
         if trace is None or optimizer is None or optimizer.role is not Role.OPTIMIZER or optimizer.library != "nnx":
             continue

@@ -35,7 +35,7 @@ def _in_test(module: Module, finding: Finding) -> bool:
     return purpose.is_test(finding.at) or purpose.is_in_test_file(finding.at)
 
 
-@rule("MLL507", "key-reuse", Severity.ERROR, needs={"jax", "equinox", "flax"}, unless=(_in_test,))
+@rule("MLL507", "key-reuse", Severity.ERROR, needs={"jax", "equinox", "flax", "distrax", "numpyro"}, unless=(_in_test,))
 def check(module: Module) -> Iterator[Finding]:
     """A JAX random key gives the same bits twice, and both reach one result.
 
@@ -135,7 +135,7 @@ def _twice(module: Module, first: Draw, second: Draw) -> Finding:
         _ADVICE,
         because=[
             Premise("the key is first used here", earlier.node is not site.node, at=earlier),
-            Premise("nothing replaces it", _is_kept_as_it_is(module, second.key, first.call.time, second.call.time)),
+            Premise("nothing replaces it", _is_kept_as_it_is(module, second.key, *uses)),
             Premise("the numbers of both uses meet", meeting is not None),
             Premise("they are meant to differ", not is_meant),
         ],
@@ -197,16 +197,18 @@ def _is_evaluation(call: Call, since: int) -> bool:
     return any(purpose.is_evaluation(function) or purpose.is_display(function) for function in inside)
 
 
-def _is_kept_as_it_is(module: Module, key: Key, start: int, end: int) -> bool | None:
-    """Unknown once unseen code has had the object whose attribute the key comes from."""
+def _is_kept_as_it_is(module: Module, key: Key, start: Site, end: Site | None = None) -> bool | None:
+    """Unknown once unseen code has had the object whose attribute the key comes from, in a loop or between two uses."""
     *_, root = islice(key.lineage(), _LONGEST_LINEAGE)
     holder = root.value.holder
     if holder is root.value or root.maker is not None:
         return True
-    calls = (
-        call for call in flow.between(flow.opaque_calls(module), start, end) if not call.method.startswith("apply")
-    )
-    return None if any(call.receiver is not None and call.receiver.holder is holder for call in calls) else True
+    if isinstance(start, Loop):
+        escapes = module.escapes.of(holder, during=start)
+    else:
+        escapes = module.escapes.of(holder, after=start, before=end)
+    events = (escape.event for escape in escapes if escape.event is not start and escape.event is not end)
+    return None if any(not (isinstance(e, Call) and e.method.startswith("apply")) for e in events) else True
 
 
 def _each_time(module: Module, draw: Draw, loop: Loop) -> Iterator[Finding]:
@@ -224,7 +226,7 @@ def _each_time(module: Module, draw: Draw, loop: Loop) -> Iterator[Finding]:
         _ADVICE,
         because=[
             Premise("this repeats it, and does not renew the key", bool(is_every_time), at=loop),
-            Premise("nothing replaces it", _is_kept_as_it_is(module, key, loop.time, loop.end)),
+            Premise("nothing replaces it", _is_kept_as_it_is(module, key, loop)),
             Premise("the numbers of all iterations meet", harm is not None),
             Premise("they are meant to differ", not _is_fixed_on_purpose(module, draw, loop)),
         ],

@@ -3,12 +3,13 @@ from collections.abc import Iterator
 import libcst as cst
 
 from mllint.api import Finding, Module, Premise, Severity, codemods, rule
+from mllint.domain import operations
 from mllint.domain.context import Application, Site
 from mllint.domain.events import Call, Use
+from mllint.domain.kinds import words
+from mllint.domain.operations import Effect
 from mllint.domain.ops import Op
 from mllint.domain.values import Container, Value
-from mllint.frameworks import numpy, operations
-from mllint.frameworks.operations import Effect
 from mllint.queries import excuses, flow, repetition
 from mllint.source import syntax
 
@@ -17,6 +18,12 @@ _PASSING = frozenset(
 ) | {*operations.EFFECTS}
 
 
+_DEFER_TO_ARRAY = words(
+    "all amax amin any argmax argmin argsort around array_split choose compress cumprod cumsum diagonal dtype finfo "
+    "flip iinfo imag iscomplexobj isscalar issubdtype max mean min moveaxis ndim nonzero prod ptp real repeat reshape "
+    "result_type round searchsorted shape size split squeeze std sum swapaxes take trace transpose var"
+)
+"""The NumPy functions that call the array's own method, and so work on a tracer."""
 _LOOKUPS = frozenset({Op.ARGUMENT, Op.ITEM, Op.ELEMENT})
 
 
@@ -99,7 +106,7 @@ def _passes(value: Value) -> bool:
     """Whether the operation gives a tracer when one goes in."""
     if value.op is Op.ITEM and value.inputs[0].op in (Op.ATTRIBUTE, Op.SIZE):
         return False
-    has_converted = value.library == "numpy" and value.op is not Op.COMPARE and value.op not in numpy.ACCEPT_TRACERS
+    has_converted = value.library == "numpy" and value.op is not Op.COMPARE and value.op not in _DEFER_TO_ARRAY
     return value.op in _PASSING and not has_converted and operations.EFFECTS.get(value.op) is not Effect.LIKE
 
 
@@ -158,4 +165,4 @@ def numpy_calls(module: Module) -> Iterator[tuple[Call, Application]]:
 def _converts(name: str) -> bool:
     last = name.rpartition(".")[2]
     is_known = operations.SYNONYMS.get(last, last) in operations.EFFECTS or name.startswith("numpy.linalg.")
-    return is_known and last not in numpy.ACCEPT_TRACERS and not last.endswith("_like")
+    return is_known and last not in _DEFER_TO_ARRAY and not last.endswith("_like")

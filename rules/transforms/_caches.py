@@ -6,14 +6,16 @@ import libcst as cst
 
 from mllint.domain.context import Activation, Application, Loop, Site
 from mllint.domain.events import Call, Read
-from mllint.domain.kinds import Rebuild, Role
+from mllint.domain.kinds import Rebuild, Role, named
 from mllint.domain.ops import Op
 from mllint.domain.values import CALLABLES, Bound, Container, Function, Partial, Transformed, Value
-from mllint.frameworks import python
 from mllint.queries import flow, purity
 from mllint.queries.module import Module
 
 _PURE_LIBRARIES = ("jax.", "optax.", "flax.", "equinox.", "tensorflow.", "numpy.", "math.", "torch.")
+_PURE_BUILTINS = named(
+    "builtins", "len range zip enumerate sum min max abs tuple list dict isinstance reversed sorted int float slice map"
+) | named("functools", "partial reduce")
 _CAPTURING_STATE = ("objax.Jit", "objax.Parallel", "torch.jit.trace", "torch.jit.script")
 
 
@@ -101,7 +103,7 @@ def _is_pure_use(module: Module, use: Application) -> bool:
 def _is_pure_call(call: Call) -> bool:
     if call.opaque or purity.is_draw(call) or call.name.startswith("tensorflow.random."):
         return False
-    return not call.name or call.name in python.PURE or call.name.startswith(_PURE_LIBRARIES)
+    return not call.name or call.name in _PURE_BUILTINS or call.name.startswith(_PURE_LIBRARIES)
 
 
 def _may_change(module: Module, read: Read, built: Transformed) -> bool:

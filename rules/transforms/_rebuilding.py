@@ -188,6 +188,9 @@ def _is_public_service(module: Module, built: Transformed, site: Site, caller: A
     does_a_job = any(is_job(activation.function) for activation in site.stack() for is_job in jobs)
     if is_private or does_a_job or built.loops or built.transform.library == "torch" or not module.owns(built):
         return False
+    initialises = (flow.between(module.method_calls("init"), use.start, use.end) for use in _caches.uses(built))
+    if any(initialises):
+        return False
     is_nested = function.owner is None and function.closure.parent is not None
     # Most nested functions are made to be traced. One that takes a result to the host cannot be.
     return not is_nested or bool(flow.during(module.method_calls("numpy", "item", "tolist"), caller))

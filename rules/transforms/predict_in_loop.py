@@ -1,11 +1,11 @@
 from collections.abc import Iterator
 
 from mllint.api import Finding, Module, Premise, Severity, codemods, rule
+from mllint.domain import operations
 from mllint.domain.context import Loop
 from mllint.domain.events import Call
 from mllint.domain.ops import Op
 from mllint.domain.values import Container, Value
-from mllint.frameworks import operations
 from mllint.queries import flow, repetition
 
 _ELEMENTWISE = frozenset(

@@ -2,7 +2,6 @@ from collections.abc import Iterator
 from functools import partial
 
 from mllint.api import Finding, Module, Severity, rule
-from mllint.frameworks import jax
 
 from . import _hoisting, _rebuilding
 
@@ -51,7 +50,7 @@ def check(module: Module) -> Iterator[Finding]:
     for rebuilt in _rebuilding.candidates(module):
         built = rebuilt.built
         if not rebuilt.recompiles:
-            is_bare = built.transform.library in jax.JAX_LIBRARIES and not built.transform.traces
+            is_bare = built.transform.library != "torch" and not built.transform.traces
             yield Finding(
                 built,
                 f"`{built.call.title}` is rebuilt on every step; it does not compile again, so the cost is small",

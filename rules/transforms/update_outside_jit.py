@@ -6,7 +6,6 @@ from mllint.domain.events import Call
 from mllint.domain.kinds import Role
 from mllint.domain.ops import Op
 from mllint.domain.values import Value
-from mllint.frameworks import jax
 from mllint.queries import flow, repetition
 
 
@@ -81,5 +80,5 @@ def updates_outside_jit(module: Module) -> Iterator[tuple[Call, Application]]:
 
 def _is_jax_optimizer(value: Value | None) -> bool:
     if value is not None and value.role is Role.OPTIMIZER:
-        return value.library in jax.JAX_LIBRARIES
+        return value.library in ("nnx", "objax")
     return value is not None and value.role in (Role.GRADIENT_TRANSFORMATION, Role.TRAIN_STATE)

@@ -1,13 +1,14 @@
 from collections.abc import Iterator
+from functools import partial
 
 import libcst as cst
 
-from mllint.api import Finding, Module, Patch, Severity, Site, codemods, rule, syntax
+from mllint.api import Finding, Module, Patch, Premise, Severity, Site, codemods, rule, syntax
 from mllint.domain.context import Place
 from mllint.domain.kinds import Role
 from mllint.domain.ops import Op
-from mllint.domain.values import Instance, Value
-from mllint.frameworks import jax
+from mllint.domain.rows import Trait
+from mllint.domain.values import Class, Instance, Value
 from mllint.queries import flow, optimizers
 
 _ARITHMETIC = frozenset({Op.ADD, Op.SUBTRACT, Op.MULTIPLY, Op.DIVIDE, Op.NEGATIVE, Op.POWER, Op.MAXIMUM, Op.MINIMUM})
@@ -20,6 +21,9 @@ def check(module: Module) -> Iterator[Finding]:
     A Python scalar, and `jnp.array(1.0)`, have a weak dtype. The first update makes it strong, so the jitted step
     compiles a second time, and a third when the optimizer's moments follow. The cost is bounded: one or two extra
     compiles.
+
+    The state may be a record that one function starts and another advances, as an environment's `reset` and `step` or
+    an Optax `init` and `update` do. When no loop visibly compiles the second, this is a note that states the condition.
 
     Bad:
     ```python
@@ -51,9 +55,26 @@ def check(module: Module) -> Iterator[Finding]:
             initial,
             f"`{initial.label}` starts weakly typed and turns strong after a step, so the step compiles again",
             "give it a dtype: `jnp.asarray(value, dtype=float)`",
-            related=[(use, "it becomes training state here")],
-            fix=_strengthen(initial),
+            harm=(use, "it becomes training state here"),
+            fix=partial(_strengthen, initial),
             cause=use,
+        )
+    for initial, field, start, update in _record_fields(module):
+        trace = update.context.trace
+        in_loop = trace is not None and any(loop.is_python and loop not in start.loops for loop in trace.call.loops)
+        is_unseen = any(a.is_entry for a in update.stack()) and (trace is None or trace.call.synthetic)
+        yield Finding(
+            initial,
+            f"`{field}` starts weakly typed and turns strong after a step, so the step compiles again",
+            "give it a dtype: `jnp.asarray(value, dtype=float)`",
+            because=[
+                Premise("it starts outside the compiled step", trace is None or start.context.trace is not trace),
+                Premise("a loop compiles the step", in_loop or (None if is_unseen else False), needs_caller=True),
+            ],
+            harm=(update, f"`{field}` turns strong here"),
+            conditional=f"`{field}` starts weakly typed, so a compiled step that carries it compiles a second time",
+            fix=partial(_strengthen, initial),
+            cause=start,
         )
 
 
@@ -70,13 +91,14 @@ def _is_weak(value: Value) -> bool:
 
 def parameters(module: Module) -> Iterator[tuple[Site, Site]]:
     """The weak initial values of trainable parameters, each with the call that makes it one."""
-    for call in module.calls_to(*jax.TRAINABLE_VARIABLES):
+    for call in module.calls_with(Trait.TRAINABLE):
         initial = call.values[0] if call.values else None
         if initial is not None and (_is_weak(initial) if call.name.startswith("flax.") else _is_weak_array(initial)):
             yield Place(call.node_of(initial) or call.node, call) if initial.library == "python" else initial, call
     if not any(built.transform.traces for built in module.record.builds):
         return
-    for call in module.method_calls("init") + module.calls_to(f"{jax.TRAIN_STATE}.create"):
+    states = [call for call in module.record.calls if call.name and call.result.role is Role.TRAIN_STATE]
+    for call in module.method_calls("init") + states:
         is_optimizer = call.receiver is None or call.receiver.role is Role.GRADIENT_TRANSFORMATION
         if is_optimizer and (tree := call.argument(0, "params")) is not None:
             tree = optimizers.unfiltered(tree)
@@ -102,6 +124,38 @@ def carries(module: Module) -> Iterator[tuple[Site, Site]]:
                     initial = initial.inputs[0]
                 if _is_weak(initial) and _turns_strong(before, after):
                     yield initial, application.call
+
+
+def _record_fields(module: Module) -> Iterator[tuple[Value, str, Value, Value]]:
+    """A field's weak initial value, its name, the record that starts with it, and one that makes it strong."""
+    starts = []
+    updates: dict[object, Value] = {}
+    for call in module.record.calls if "jax" in module.libraries else ():
+        record = call.result
+        if type(record) is not Instance or record.call is not call or record.cls is None or not _is_pytree(record.cls):
+            continue
+        for field, value in (record.members or {}).items():
+            if _is_weak(value) and value.activation is record.activation and value.op is not Op.PARAMETER:
+                starts.append((value, field, record))
+            elif value.op in _ARITHMETIC and any(_turns_strong(old, value) for old in _old_values(value, field)):
+                updates.setdefault((record.cls, field), record)
+    for value, field, start in starts:
+        if (update := updates.get((start.cls, field))) is not None:
+            yield value, field, start, update
+
+
+def _is_pytree(cls: Class) -> bool:
+    """A plain dataclass cannot pass through a compiled function."""
+    is_plain = cls.decorators == ("dataclasses.dataclass",)
+    return cls.has_fields and not is_plain and cls.instance_role is not Role.MODEL
+
+
+def _old_values(value: Value, field: str) -> Iterator[Value]:
+    """The reads of the same field that `value` is computed from."""
+    for part in flow.sources(value, stop=lambda part: part.op not in _ARITHMETIC):
+        name = part.node.value if type(part.node) is cst.Name and part.op is Op.PARAMETER else part.key
+        if name == field:
+            yield part.unwrapped
 
 
 def _paired(before: Value, after: Value) -> Iterator[tuple[Value, Value]]:

@@ -13,6 +13,7 @@ from mllint.libraries.hooks import (
     handles,
     handles_methods_of,
 )
+from mllint.libraries.jax.hooks import run_branch, run_loop
 from mllint.libraries.shared import (
     conventions,
     models,
@@ -24,6 +25,8 @@ if TYPE_CHECKING:
 
 _TRAIN_STATE = "flax.training.train_state.TrainState"
 
+handles("flax.nnx.fori_loop", "flax.nnx.while_loop")(run_loop)
+handles("flax.nnx.cond", "flax.nnx.switch")(run_branch)
 handles("flax.nnx.cached_partial")(standard_library.make_partial)
 
 

@@ -25,12 +25,12 @@ if TYPE_CHECKING:
 
 _X64 = "jax_enable_x64"
 _FUNCTIONS = {
-    "jax.lax.scan": ((0, "f"),),
-    "jax.lax.map": ((0, "f"),),
-    "jax.lax.fori_loop": ((2, "body_fun"),),
-    "jax.lax.while_loop": ((0, "cond_fun"), (1, "body_fun")),
-    "jax.lax.cond": ((1, "true_fun"), (2, "false_fun")),
-    "jax.lax.switch": ((1, "branches"),),
+    "scan": ((0, "f"),),
+    "map": ((0, "f"),),
+    "fori_loop": ((2, "body_fun"),),
+    "while_loop": ((0, "cond_fun"), (1, "body_fun")),
+    "cond": ((1, "true_fun"), (2, "false_fun")),
+    "switch": ((1, "branches"),),
 }
 """Where each takes its functions."""
 
@@ -38,7 +38,7 @@ handles("jax.tree.map")(data.map_tree)
 
 
 def _functions(run: Run, call: Call) -> list[Value]:
-    given = [call.argument(position, name) for position, name in _FUNCTIONS[call.name]]
+    given = [call.argument(position, name) for position, name in _FUNCTIONS[call.name.rpartition(".")[2]]]
     if len(given) == 1 and type(given[0]) is Container:
         given = list(given[0].contents())
     return [transforms.transformed(run, call, call.name, function) for function in given if function is not None]
@@ -54,14 +54,14 @@ def _renewed(run: Run, call: Call, value: Value | None, depth: int = 0) -> Value
 
 
 @handles("jax.lax.scan", "jax.lax.map", "jax.lax.fori_loop", "jax.lax.while_loop")
-def _loop(run: Run, call: Call) -> Value:
+def run_loop(run: Run, call: Call) -> Value:
     functions = _functions(run, call)
     given = {
-        "jax.lax.scan": [call.argument(1, "init"), call.argument(2, "xs")],
-        "jax.lax.map": [call.argument(1, "xs")],
-        "jax.lax.fori_loop": [None, call.argument(3, "init_val")],
-        "jax.lax.while_loop": [call.argument(2, "init_val")],
-    }[call.name]
+        "scan": [call.argument(1, "init"), call.argument(2, "xs")],
+        "map": [call.argument(1, "xs")],
+        "fori_loop": [None, call.argument(3, "init_val")],
+        "while_loop": [call.argument(2, "init_val")],
+    }[call.name.rpartition(".")[2]]
     outputs: list[Value] = []
     loop = loops.enter(run, call.node, None)
     for function in functions:
@@ -73,7 +73,7 @@ def _loop(run: Run, call: Call) -> Value:
 
 
 @handles("jax.lax.cond", "jax.lax.switch")
-def _branch(run: Run, call: Call) -> Value | None:
+def run_branch(run: Run, call: Call) -> Value | None:
     functions = _functions(run, call)
     if not functions:
         return None

@@ -87,13 +87,22 @@ def _method(run: Run, call: Call, model: Value) -> Value | None:
 
 def _compile(run: Run, call: Call, model: Value, given: Value) -> None:
     loss = modules.external(run, f"keras.losses.{given.constant}") if type(given.constant) is str else given
-    loss = attributes.method(run, loss, "call", call.node) or loss
+    bodies = (attributes.method(run, o, name, call.node) for o in loss.options for name in ("__call__", "call"))
+    loss = next(filter(None, bodies), loss)
     if isinstance(loss, CALLABLES):
         if ("runs eagerly", model) not in run.library_state:
             run.library_state["compiled loss", model] = transforms.transformed(run, call, "keras.Model.compile", loss)
     elif type(loss) is not Container:
         prediction = dispatch.invoke(run, call.node, model, [Value(run, call.node, Op.INPUT)])
         dispatch.invoke(run, call.node_of(given) or call.node, loss, [Value(run, call.node, Op.INPUT), prediction])
+
+
+def _callbacks(run: Run, given: Value | None) -> list[Value]:
+    """Also those that were added to a list which the code was handed."""
+    if given is None or type(given) is Container:
+        return given.contents() if given else []
+    added = (call for method in ("append", "insert") for call in run.record.calls_by_method.get(method, ()))
+    return [call.args[-1] for call in added if call.args and given.may_be(call.receiver)]
 
 
 def _fit_epoch(run: Run, call: Call, model: Value) -> Value:
@@ -103,8 +112,7 @@ def _fit_epoch(run: Run, call: Call, model: Value) -> Value:
         dispatch.invoke(run, call.node, traced, [Value(run, call.node, Op.INPUT)])
     if ("compiled loss", model) in run.library_state:
         dispatch.invoke(run, call.node, run.library_state["compiled loss", model], [], synthetic=True)
-    callbacks = call.kwargs.get("callbacks")
-    for callback in callbacks.contents() if type(callbacks) is Container else ():
+    for callback in _callbacks(run, call.kwargs.get("callbacks")):
         if type(callback) is Instance and callback.members is not None:
             callback.members["model"] = model
         given = callback.call.kwargs if callback.call and callback.call.name == "keras.callbacks.LambdaCallback" else {}

@@ -26,6 +26,9 @@ _OUTPUT_LIBRARIES = {"torch": "torch", "keras": "tf", "tf.Module": "tf"}
 
 
 def call_model(run: Run, call: Call, model: Value) -> Value:
+    wrapper = run.library_state.get(("wrapper", model))  # the model was compiled in place
+    if wrapper is not None and all(active.transformed is not wrapper for active in run.context.transforms):
+        return dispatch.relay(run, call, wrapper, call.args)
     run.record.model_calls.append(call)
     if type(model) is Instance and model.cls is not None:
         _build_once(run, call, model)

@@ -66,8 +66,12 @@ def static_arguments(built: Transformed) -> set[object] | None:
         or (len(options.args) > 1 and built.name == "jax.jit")
     ):
         return None
-    static = {*numbers, *names}
-    for position, name in enumerate(parameter_names(built.function)):
+    parameters = parameter_names(built.function)
+    from_end = [number for number in numbers if type(number) is int and number < 0]
+    if from_end and not parameters:
+        return None
+    static = {*numbers, *names, *(len(parameters) + number for number in from_end)}
+    for position, name in enumerate(parameters):
         if position in static or name in static:
             static |= {position, name}
     return static
@@ -84,7 +88,7 @@ def _becomes_tracer(application: Application, position: int | None, name: str | 
     built, transform = application.transformed, application.transform
     if transform.differentiates:
         return position in application.differentiated
-    if transform.library not in ("jax", "nnx", "objax") or built.name == "flax.nnx.scan":
+    if transform.library not in ("jax", "nnx", "objax") or (transform.library == "nnx" and _is_control_flow(built)):
         return False
     if transform.maps:
         axes = built.call.argument(1, "in_axes") if transform.library != "objax" else built
@@ -93,6 +97,10 @@ def _becomes_tracer(application: Application, position: int | None, name: str | 
         return axes is None or type(axes.constant) is int
     static = static_arguments(built)
     return static is not None and position not in static and name not in static
+
+
+def _is_control_flow(built: Transformed) -> bool:
+    return built.transform.control_flow or built.name == "flax.nnx.scan"
 
 
 def _pass(run: Run, application: Application, value: Value, position: int | None, name: str | None) -> Value:

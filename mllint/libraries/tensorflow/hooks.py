@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 from mllint.domain.events import Call
 from mllint.domain.kinds import Role
 from mllint.domain.ops import Op
-from mllint.domain.values import Container, Value
-from mllint.interpreter import dispatch, items
+from mllint.domain.values import Value
+from mllint.interpreter import containers, dispatch, items
 from mllint.libraries.hooks import (
     handles,
     handles_methods_of,
@@ -23,7 +23,8 @@ if TYPE_CHECKING:
     from mllint.interpreter.run import Run
 
 
-_DATASET_MAP = "tensorflow.data.Dataset.map"
+_DATASET = "tensorflow.data.Dataset"
+_STAGES = ("map", "filter", "take_while", "flat_map", "interleave")
 
 
 @handles_methods_of(("tf", Role.TAPE))
@@ -39,7 +40,7 @@ def _source(run: Run, call: Call) -> Value:
     return data.dataset(run, call, "tf.data", element)
 
 
-@handles(_DATASET_MAP)
+@handles(*(f"{_DATASET}.{stage}" for stage in _STAGES))
 def _map(run: Run, call: Call) -> Value | None:
     return call.receiver and _continue_pipeline(run, call, call.receiver)
 
@@ -55,13 +56,11 @@ def _slice(run: Run, call: Call, source: Value) -> Value:
 @handles_methods_of(("tf.data", Role.DATASET))
 def _continue_pipeline(run: Run, call: Call, dataset: Value) -> Value:
     element = dataset.element
-    if call.method == "map" and (function := call.argument(0, "map_func")) is not None:
-        mapped = transforms.transformed(run, call, _DATASET_MAP, function)
-        if element is None:
-            element = dispatch.invoke(run, call.node, mapped, [], synthetic=True)
-        else:
-            args = element.items if type(element) is Container and element.items is not None else [element]
-            element = dispatch.invoke(run, call.node, mapped, args)
+    if call.method in _STAGES and (function := call.argument(0, "map_func", "predicate")) is not None:
+        stage = transforms.transformed(run, call, f"{_DATASET}.{call.method}", function)
+        args = [] if element is None else containers.items_of(element) or [element]
+        output = dispatch.invoke(run, call.node, stage, args, synthetic=element is None)
+        element = output if call.method == "map" else element if call.method in ("filter", "take_while") else None
     elif call.method == "batch" and element is not None:
 
         def batched(leaf: Value) -> Value:

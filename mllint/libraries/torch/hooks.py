@@ -57,6 +57,9 @@ def _method(run: Run, call: Call, model: Value) -> Value | None:
         if method == "extend":
             added = containers.element_of(run, call.args[0], call.node)
             return models.extend(run, call, model, Value(run, call.node, Op.SOME_LAYERS, (added,)))
+    if method == "compile":
+        run.library_state["wrapper", model] = transforms.transformed(run, call, "torch.compile", model)
+        return dispatch.result_of(run, call)
     if method == "register_forward_pre_hook":  # it may cast the input
         for part in models.submodules(model):
             run.set_fact(part, DTYPE, None, call)
