@@ -1,6 +1,7 @@
 """Finds and reads first-party modules by looking at the file system alone: nothing is imported."""
 
 import os
+import re
 import sys
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -122,7 +123,16 @@ class Locator:
             if found.path is not None and (is_regular or found.path.endswith(".py")):
                 return Located(found.path, tuple(missing))
             namespace = namespace or found.path
+        if namespace is None and parts and (checkout := self._checkout_of(importer, parts[0])) is not None:
+            found = self._descend(checkout, parts[1:]) if parts[1:] else self._child(checkout, "__init__")
+            return Located(found.path, (*missing, *found.missing))
         return Located(namespace, tuple(missing))
+
+    def _checkout_of(self, importer: str, package: str) -> str | None:
+        """A repository that is itself the package, in a folder named after it, such as `speech-main`."""
+        root = self._project_root(os.path.dirname(importer))
+        is_named = root is not None and package in re.split(r"\W+", os.path.basename(root))
+        return root if root and is_named and package not in _WELL_KNOWN and self._is_package(root) else None
 
     def _may_provide(self, root: str, name: str, importer: str) -> bool:
         if os.path.basename(root) in _INSTALL_FOLDERS:
