@@ -62,7 +62,10 @@ _HOMES = {
         "mllint_rules.transforms._rebuilding",
         "mllint_rules.transforms.raw_vmap_on_module",
     ),
-    "restarts": ("mllint_rules.loop.optimizer_in_loop",),
+    "restarts": (
+        "mllint.compat.training",
+        "mllint_rules.loop.optimizer_in_loop",
+    ),
     "shared_state": (
         "mllint_rules.purity._shared_state",
         "mllint_rules.purity.non_const_global",

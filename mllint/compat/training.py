@@ -56,3 +56,7 @@ def dropped(module: Module) -> Iterator[Any]:
 
 def logs_of_probabilities(module: Module) -> Iterator[Any]:
     return _reported(module, "numerics.unstable_log_softmax", "logs_of_probabilities")
+
+
+def in_loops(module: Module) -> Iterator[Any]:
+    return _reported(module, "loop.optimizer_in_loop", "in_loops")

@@ -98,3 +98,7 @@ class Loss(NamedTuple):
     squash: str = "softmax"
     elementwise: bool = False
     rejects_float64_target: bool = False
+    from_logits: int = -1
+    """The position of the option that makes it want logits, if it has one."""
+    log_target: int = -1
+    """The position of the option without which its target must be probabilities, if it has one."""

@@ -139,6 +139,13 @@ class Row(NamedTuple):
     """For an optimizer, the argument without which it keeps no state."""
     mode_with: Argument | None = None
     """For a layer, the argument that gives it a training mode, or takes it away by being zero."""
+    activation: Argument | None = None
+    """For a layer, the argument that names what it applies last."""
+    logits: Argument | None = None
+    probabilities: Argument | None = None
+    """Where a distribution or a sampler takes each."""
+    updated: Argument | None = None
+    """What a pure update gives a changed copy of, when that is not its first argument."""
     members: Mapping[str, Row] = MappingProxyType({})
     ancestors: tuple[str, ...] = ()
     parameters: tuple[str, ...] = ()

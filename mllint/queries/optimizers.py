@@ -56,7 +56,8 @@ def is_stateful(optimizer: Value) -> bool:
     if call is None or type(optimizer) is not Instance or optimizer.cls is not None or call.name.endswith(".LBFGS"):
         return False
     if optimizer.has(Trait.STATELESS):
-        return any(is_stateful(part) for part in optimizer.inputs if part.role is Role.GRADIENT_TRANSFORMATION)
+        parts = (part for given in optimizer.inputs for part in flow.held(given))
+        return any(is_stateful(part) for part in parts if part.role is Role.GRADIENT_TRANSFORMATION)
     if optimizer.row is not None and optimizer.row.stateful_with:
         option = call.argument(2 if call.name.startswith("torch") else 1, optimizer.row.stateful_with)
         return option is not None and option.constant not in (0, None)

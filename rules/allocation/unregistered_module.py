@@ -69,7 +69,10 @@ def check(module: Module) -> Iterator[Finding]:
             write,
             f"`{write.label}` is a plain {container.kind}, so what it holds is not trained, saved or moved",
             f"use `nn.{holder}`",
-            because=[Premise("the layers are there to be run", _may_be_run(module, write))],
+            because=[
+                Premise("the layers are there to be run", _may_be_run(module, write)),
+                Premise("no unseen code registers them", None if _escapes(module, write, container, item) else True),
+            ],
             harm=(item, f"the module's `parameters()` and `state_dict()` leave out `{item.label}`"),
             fix=partial(_wrap, write, container, item),
         )
@@ -148,10 +151,19 @@ def _may_be_run(module: Module, write: Write) -> bool:
     return has_methods or bool(owner.activation) or any(write.key in tree.attribute_reads for tree in trees)
 
 
+def _escapes(module: Module, write: Write, container: Container, item: Value) -> bool:
+    """Whether unseen code is handed the layers, or gets at the module while it is being built."""
+    kept = [added for added in flow.writes_to(module, container) if added.value is item]
+    if any(call.opaque and not any(map(call.excludes, kept)) for call in flow.passed_to(module, item)):
+        return True
+    escapes = module.escapes.of(container, after=write, during=write.activation) if write.activation else ()
+    return any(write.owner in escape.values or container in escape.values for escape in escapes)
+
+
 def _is_handed_on(module: Module, item: Value) -> bool:
     for call in flow.passed_to(module, item):
         is_registered = call.has(Trait.REGISTERS) or call.name == "builtins.setattr"
-        if is_registered or call.opaque or call.result.role is Role.OPTIMIZER:
+        if is_registered or call.result.role is Role.OPTIMIZER:
             return True
     if any(
         w.kind == "item" and isinstance(w.owner, Value) and w.owner.role is Role.MODEL

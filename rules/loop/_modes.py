@@ -1,10 +1,12 @@
 """What happens to one model over a run: the switches of its mode, and where it gets its weights."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from functools import cached_property
-from itertools import islice
+from itertools import chain, islice
 
 from mllint.api import Call, Instance, Module, Op, Site, Value, flow
+from mllint.domain.modes import EVALUATION, MODE, TRAINING
 from mllint.domain.rows import Trait
 from mllint.domain.values import Class
 from mllint.libraries.shared.models import submodules
@@ -26,9 +28,17 @@ class History:
     def part_with_mode(self) -> Value | None:
         return ownership.part_with_mode(self.model)
 
+    def may_be_switched_unseen(self, since: Site, call: Call) -> bool:
+        """By code that was not followed, or in a way that leaves the layers in different modes."""
+        if since.context.entry == call.context.entry and since.time < call.time:
+            escape = self.module.escapes.first(self.model, after=since, before=call)
+        else:
+            escape = self.module.escapes.first(self.model, during=next(iter(since.shared_loops(call)), None))
+        return escape is not None or self._is_switched_in_parts
+
     @cached_property
-    def may_be_switched_unseen(self) -> bool:
-        """By a flag, layer by layer, through an alias, or by code that was not followed."""
+    def _is_switched_in_parts(self) -> bool:
+        """By an override of `train`, a flag, layer by layer or through an alias."""
         module, model = self.module, self.model
         if any(call.followed or type(call.constant(0, "mode", True)) is not bool for call in self.switches):
             return True
@@ -37,7 +47,7 @@ class History:
             part in _switched_by_hand(module) or (part is not model and _is_switched(module, part)) for part in parts
         ):
             return True
-        return model in _behind_aliases(module) or any(call.opaque for call in flow.passed_to(module, model))
+        return model in _behind_aliases(module)
 
     @cached_property
     def loading(self) -> Site | None:
@@ -65,44 +75,47 @@ class History:
         nearest = islice(own_steps, _NEIGHBOURS)
         return next((step for step in nearest if call.precedes(step) and call.shared_loops(step) == step.loops), None)
 
-    def is_in_training_mode(self, call: Call) -> bool:
-        model = self.model
-        last = next((switch for switch in flow.back_from(self.switches, call.time) if switch.precedes(call)), None)
+    def in_training_mode_since(self, call: Call) -> Site | None:
+        """The `train()`, or the making of the model, that leaves it in training mode on every path to the call."""
+        model, mode = self.model, self.model.fact(MODE, at=call)
+        if model.context.entry != call.context.entry and not any(s.precedes(call) for s in self._near(call)):
+            # The function's caller is not seen, and may switch the model if it can reach it.
+            is_served = model.context.entry == 0 and not self.switches and self.loading is not None
+            return model if (is_served or self._is_private) and not mode.may(EVALUATION) else None
+        if not mode.must(TRAINING):
+            return None
+        last = next((switch for switch in flow.back_from(self.trainings, call.time) if switch.precedes(call)), None)
         if last is None:
-            if model.has(Trait.LOADED_IN_EVAL_MODE):
-                return False
-            if model.context.entry != call.context.entry:
-                is_served = model.context.entry == 0 and not self.switches and self.loading is not None
-                return is_served or self._is_private
-            is_new = model.op is Op.LOADED or (model.call is not None and not model.call.synthetic)
-            return is_new and not any(flow.during(self.evaluations, loop) for loop in call.loops[:1])
-        if not _trains(last) or _has_rival(last, self.evaluations):
-            return False
+            return model
         # In torch, a `train()` with no training between it and the call asks for dropout on purpose.
         backwards = flow.between(gradients.backward_calls(self.module), last.time, call.time)
-        return model.library != "torch" or any(last.precedes(b) and b.precedes(call) for b in backwards)
+        is_left_over = model.library != "torch" or any(last.precedes(b) and b.precedes(call) for b in backwards)
+        return last if is_left_over else None
 
     def evaluation_left_on(self, call: Call) -> Call | None:
-        """The `eval()` of an earlier evaluation that is still in force."""
+        """The `eval()` of an earlier evaluation that is still in force on some path to the call."""
+        if not self.model.fact(MODE, at=call).may(EVALUATION):
+            return None
         last_training = next(flow.back_from(self.trainings, call.time), None)
-        for switch in flow.back_from(self._before_evaluations, call.time):
-            if last_training is not None and switch.time < last_training.time:
-                break
-            if switch.precedes(call) and (run := self._evaluation_after(switch)) and run.precedes(call):
+        since = last_training.time if last_training else 0
+        earlier = reversed(flow.between(self.evaluations, since, call.time))
+        rounds = [loop for loop in call.loops if loop.time > since and not self.model.made_in(loop)]
+        later = flow.between(self.evaluations, call.time, rounds[0].end) if rounds else ()
+        for switch in chain(earlier, reversed(later)):
+            # `eval()` with no evaluation after it freezes the layers on purpose; so does a choice by phase.
+            run = self._evaluation_after(switch)
+            is_before = run is not None and (switch.time > call.time or run.precedes(call))
+            if is_before and not _has_rival(switch, self.trainings) and not self._is_undone(switch, call):
                 return switch
-        for loop in (loop for loop in call.loops if not self.model.made_in(loop)):  # on the way round
-            trainings = flow.during(self.trainings, loop)
-            if not trainings or trainings[0].time > call.time:
-                start = trainings[-1].time if trainings else call.time
-                later = flow.between(self._before_evaluations, start, loop.end)
-                if switch_on := next((s for s in later if s.shared_loops(call)[-1:] == [loop]), None):
-                    return switch_on
         return None
 
-    @cached_property
-    def _before_evaluations(self) -> list[Call]:
-        """`eval()` with no evaluation after it freezes the layers on purpose; so does a choice by phase."""
-        return [s for s in self.evaluations if self._evaluation_after(s) and not _has_rival(s, self.trainings)]
+    def _is_undone(self, switch: Call, call: Call) -> bool:
+        """Whether a `train()` follows on the way round the loop."""
+        loops = switch.shared_loops(call) if switch.time > call.time else None
+        return loops is not None and (not loops or bool(flow.between(self.trainings, switch.time, loops[-1].end)))
+
+    def _near(self, call: Call) -> Iterator[Call]:
+        return islice(flow.back_from(self.switches, call.time), _NEIGHBOURS)
 
     def _evaluation_after(self, switch: Call) -> Call | None:
         runs = flow.on_from(_untrained_runs(self.module).get(self.model, []), switch.time)

@@ -202,8 +202,7 @@ def _is_batch(module: Module, value: Value, call: Call) -> bool:
 def _subject(call: Call) -> tuple[cst.BaseExpression | None, Value]:
     """What the statement was meant to change, as it is written and as a value."""
     if call.receiver is None:
-        position = int(call.name == "equinox.tree_at")
-        value = call.args[position] if len(call.args) > position else next(iter(call.values), call.result)
+        value = call.passed(call.row and call.row.updated) or next(iter(call.values), call.result)
         return call.node_of(value), value
     node, value = call.receiver_node, call.receiver
     if call.result.op is Op.AT_UPDATE and type(node) is cst.Subscript and type(node.value) is cst.Attribute:

@@ -75,12 +75,16 @@ def check(module: Module) -> Iterator[Finding]:
         call, layer, switch = wrong
         model, history = call.title, _modes.history(module, call.callee)
         because = [Premise("this behaves differently in training and in evaluation", True, layer)]
-        because += [Premise("no unseen code sets the mode", None if history.may_be_switched_unseen else True)]
+        since = switch or history.in_training_mode_since(call) or call.callee
+        because += [
+            Premise("no unseen code sets the mode", None if history.may_be_switched_unseen(since, call) else True)
+        ]
         harm: tuple[Site, str] | None
         if switch is None:
             mode, message = "eval", f"`{model}` is evaluated in training mode, with `{layer.label}` active"
             advice = "call `eval()` on the model before evaluating, and `train()` before training goes on"
             score, learned = _scores(module).get(call.result), history.learned_before(call)
+            because += [Premise("no `eval()` follows this", True, since if since is not call.callee else None)]
             because += [Premise("the model gets its weights here", bool(learned or score) or None, learned)]
             harm = (score, "this scores a result that training mode has changed") if score else None
         else:
@@ -109,7 +113,7 @@ def wrong_modes(module: Module) -> Iterator[WrongMode]:
         if _is_trained(module, call):
             if (switch := history.evaluation_left_on(call)) is not None:
                 yield WrongMode(call, layer, switch)
-        elif _is_evaluation(module, call) and history.is_in_training_mode(call):
+        elif _is_evaluation(module, call) and history.in_training_mode_since(call):
             yield WrongMode(call, layer, None)
 
 

@@ -157,9 +157,11 @@ def _is_cleared(module: Module, backward: Call, step: steps.Step, scope: Loop | 
 
 
 def _may_be_cleared_unseen(module: Module, backward: Call, step: steps.Step, scope: Loop | Activation) -> bool:
+    """Whether the optimizer or its model gets to unseen code, other than what computes the loss or steps."""
     ingredients = gradients.ingredients(module, gradients.loss_of(backward))
-    unseen = (call for call in flow.during(flow.opaque_calls(module), scope) if call.result not in ingredients)
-    return any(call.method != "step" and flow.may_touch(call, step.optimizer) for call in unseen)
+    holders = (step.optimizer, *optimizers.trained_by(step.optimizer))
+    events = (escape.event for value in holders for escape in module.escapes.of(value, during=scope))
+    return any(type(event) is Call and event.method != "step" and event.result not in ingredients for event in events)
 
 
 def _may_clear(clear: Call, optimizer: Value) -> bool:

@@ -10,6 +10,7 @@ from mllint.api import (
     Module,
     Op,
     Patch,
+    Premise,
     Role,
     Severity,
     Site,
@@ -17,6 +18,7 @@ from mllint.api import (
     codemods,
     flow,
     rule,
+    syntax,
 )
 from mllint.queries import optimizers, purpose, repetition
 
@@ -67,6 +69,9 @@ def check(module: Module) -> Iterator[Finding]:
             call,
             f"`{call.title}` starts the optimizer's state from zero again while the same model trains on",
             "make it once, before the loop; change the rate with a scheduler",
+            because=[
+                Premise("no unseen code resets the model", None if _may_be_reset(module, optimizer, loop) else True)
+            ],
             related=[(loop, "this repeats it, with the same weights")],
             harm=(update, "the updates start again without the momentum of those before") if update else None,
             fix=partial(_hoist, call, loop),
@@ -130,6 +135,14 @@ def _trains_on(module: Module, start: Call, optimizer: Value, updates: list[Call
     return (is_carried or is_passed_round) and not _is_new(parameters, loop)
 
 
+def _may_be_reset(module: Module, optimizer: Value | None, loop: Site) -> bool:
+    """Whether unseen code gets the model at the top of each iteration, before its optimizer is made."""
+    if optimizer is None or not isinstance(loop, Loop):
+        return False
+    escapes = (e for model in optimizers.trained_by(optimizer) for e in module.escapes.of(model, during=loop))
+    return any(escape.time < optimizer.time and type(escape.event) is Call for escape in escapes)
+
+
 def _is_new(model: Value, loop: Loop) -> bool:
     is_element = loop.iterable is not None and model in flow.members(loop.iterable)
     return model.made_in(loop) or model.op in (Op.JOIN, Op.MANY) or is_element
@@ -171,10 +184,13 @@ def _repeats_whole_runs(module: Module, start: Call, loop: Loop) -> bool:
 
 def _picks_its_data(module: Module, run: Loop, loop: Loop) -> bool:
     """Whether what a run is given is looked up by the loop's counter: `tasks[number]`."""
-    given = [value for activation in run.stack() if activation.call.is_within(loop) for value in activation.call.values]
-    given += [write.value for write in flow.between(module.record.writes, loop.time, run.time)]
-    picks = (part for value in given for part in flow.sources(value) if type(part.node) is cst.Subscript)
-    return any(index.loop is loop for pick in picks if pick.dtype != "float" for index in pick.inputs[1:])
+    counter = syntax.dotted(getattr(loop.node, "target", None))
+    given = [activation.call.node for activation in run.stack() if activation.call.activation is loop.activation]
+    writes = flow.between(module.record.writes, loop.time, run.time)
+    assigned = (w for w in writes if w.activation is loop.activation and w.value.dtype != "float")
+    given += [statement for write in assigned if type(statement := write.tree.statement(write.node)) is cst.Assign]
+    indices = (part.value for node in given for part in syntax.walk(node) if type(part) is cst.Index)
+    return counter is not None and any(syntax.dotted(index) == counter for index in indices)
 
 
 def _hoist(call: Call, loop: Site) -> Patch | None:

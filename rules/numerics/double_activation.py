@@ -1,6 +1,6 @@
 from collections.abc import Iterator
 
-from mllint.api import Finding, Module, Op, Premise, Role, Severity, Value, rule
+from mllint.api import Call, Finding, Module, Op, Premise, Role, Severity, Value, rule
 from mllint.domain.events import LossCall
 from mllint.domain.values import NOT_CONSTANT
 from mllint.queries import outputs, purpose, repetition
@@ -8,12 +8,12 @@ from mllint.queries import outputs, purpose, repetition
 
 @rule("MLL701", "double-activation", Severity.ERROR)
 def check(module: Module) -> Iterator[Finding]:
-    """A loss gets probabilities where it wants logits, or the reverse.
+    """A loss or distribution gets probabilities where it wants logits, or the reverse.
 
-    Cross-entropy applies its own softmax. A second one flattens the gradient, and the loss cannot fall below a floor
-    (1.46 for ten classes). `nll_loss` on anything but log-probabilities, and a Keras cross-entropy on raw logits
-    without `from_logits=True`, learn the wrong thing. Keras on TensorFlow usually undoes a final softmax, with a
-    warning; its other backends do not.
+    Cross-entropy applies its own softmax, as does `Categorical(logits=...)`. A second one flattens the gradient, and
+    the loss cannot fall below a floor (1.46 for ten classes). `nll_loss` on anything but log-probabilities, `kl_div` on
+    a target in log space, and a Keras cross-entropy on raw logits without `from_logits=True`, learn the wrong thing.
+    Keras on TensorFlow usually undoes a final softmax, with a warning; its other backends do not.
 
     Bad:
     ```python
@@ -39,19 +39,39 @@ def check(module: Module) -> Iterator[Finding]:
     Fix: none.
     """
     for loss, activation, wanted in mismatched(module):
-        given, source = outputs.MEANINGS[activation.op], layer_of(activation)
         is_fused = wanted == "logits" and loss.row.wants == "log-probabilities"
-        consumer = "log_softmax" if is_fused else loss.call.title
-        yield Finding(
-            loss.call,
-            f"`{consumer}` wants {wanted}, but gets {given}",
-            _ADVICE["keras" if loss.name.startswith("keras.") else wanted],
-            because=[
-                Premise(f"`{source.label}` gives {given}", True, source),
-                Premise("the model is there to learn", not purpose.is_test(loss.call)),
-            ],
-            cause=source,
-        )
+        advice = _ADVICE["keras" if loss.row.from_logits >= 0 else wanted]
+        yield _finding(loss.call, "log_softmax" if is_fused else loss.call.title, activation, wanted, advice)
+    for loss in module.record.loss_calls:
+        if loss.row.log_target >= 0 and loss.options.constant(loss.row.log_target, "log_target", False) is False:
+            target = outputs.last_activation(loss.target)
+            if target is not None and outputs.MEANINGS[target.op] != "probabilities":
+                yield _finding(loss.call, loss.call.title, target, "probabilities as its target", _ADVICE["target"])
+    for call, row in ((call, call.row) for call in module.record.calls if call.row is not None):
+        for wanted, where in (("logits", row.logits), ("probabilities", row.probabilities)):
+            last = outputs.last_activation(argument) if (argument := call.passed(where)) else None
+            if last is not None and _disagrees(last, wanted):
+                yield _finding(call, call.title, last, wanted, _ADVICE[f"{wanted} to draw from"])
+
+
+def _finding(call: Call, consumer: str, activation: Value, wanted: str, advice: str) -> Finding:
+    given, source = outputs.MEANINGS[activation.op], layer_of(activation)
+    return Finding(
+        call,
+        f"`{consumer}` wants {wanted}, but gets {given}",
+        advice,
+        because=[
+            Premise(f"`{source.label}` gives {given}", True, source),
+            Premise("the model is there to learn", not purpose.is_test(call)),
+        ],
+        cause=source,
+    )
+
+
+def _disagrees(activation: Value, wanted: str) -> bool:
+    """A softmax leaves log-probabilities as they are, so they do as logits."""
+    given = outputs.MEANINGS[activation.op]
+    return given != wanted and (given, wanted) != ("log-probabilities", "logits")
 
 
 def layer_of(activation: Value) -> Value:
@@ -60,9 +80,9 @@ def layer_of(activation: Value) -> Value:
 
 
 def _wanted_by(loss: LossCall) -> str | None:
-    if not loss.name.startswith("keras.") or loss.row.wants is None:
+    if loss.row.from_logits < 0:
         return loss.row.wants
-    from_logits = loss.options.constant(2 if loss.options is loss.call else 0, "from_logits", False)
+    from_logits = loss.options.constant(loss.row.from_logits, "from_logits", False)
     return None if from_logits is NOT_CONSTANT else "logits" if from_logits else "probabilities"
 
 
@@ -74,11 +94,8 @@ def mismatched(module: Module) -> Iterator[tuple[LossCall, Value, str]]:
             if activation is not None and activation.op is Op.LOG_SOFTMAX and wanted == "log-probabilities":
                 # The two together are a cross-entropy.
                 wanted, activation = "logits", outputs.last_activation(activation.inputs[0])
-            if wanted is not None and activation is not None:
-                given = outputs.MEANINGS[activation.op]
-                # A softmax leaves log-probabilities as they are.
-                if given != wanted and (given, wanted) != ("log-probabilities", "logits"):
-                    yield loss, activation, wanted
+            if wanted is not None and activation is not None and _disagrees(activation, wanted):
+                yield loss, activation, wanted
 
 
 def _last_activations(loss: LossCall) -> list[Value | None]:
@@ -102,5 +119,8 @@ _ADVICE = {
     "logits": "give it the raw output, and apply the activation only for predictions",
     "log-probabilities": "end the model with `log_softmax`, or use cross-entropy on the raw output",
     "probabilities": "use the loss that takes logits",
+    "target": "pass `log_target=True` with log-probabilities, or give the target's softmax",
+    "logits to draw from": "give it the raw output, or pass these as `probs`",
+    "probabilities to draw from": "apply the softmax or sigmoid first, or pass these as `logits`",
     "keras": "end the model without an activation, and pass `from_logits=True`",
 }

@@ -68,7 +68,7 @@ def _is_learned_rate(activation: Value) -> bool:
     while logit.inputs and logit.role is None and logit.op in operations.LAYOUT_ONLY:
         logit = logit.inputs[0]
     is_weight = logit.op is Op.PARAMETER_OF or logit.role is Role.VARIABLE
-    return is_weight or (logit.call is not None and logit.call.method == "add_weight")
+    return is_weight or (logit.call is not None and logit.call.method in ("add_weight", "add_variable"))
 
 
 def _is_chance_of_own_draw(module: Module, log: Value, activation: Value) -> bool:

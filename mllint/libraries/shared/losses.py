@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from mllint.interpreter.run import Run
 
 
-_PREDICTIONS = ("input", "logits", "y_pred", "predictions")
+_PREDICTIONS = ("input", "logits", "y_pred", "predictions", "log_predictions")
 _TARGETS = ("target", "labels", "y_true", "targets")
 
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from mllint.domain.events import Call, Clash
 from mllint.domain.kinds import Kind, Role
+from mllint.domain.modes import EVALUATION, MODE, TRAINING
 from mllint.domain.ops import Op
 from mllint.domain.rows import Trait
 from mllint.domain.values import SOME_AXES, Container, External, Instance, Shape, Transformed, Value
@@ -94,7 +95,7 @@ def _apply_layer(run: Run, call: Call, layer: Instance, options: Call, kind: Kin
             dtype = None
     output.typed(library, dtype if dtype != "float64" or not kind.has_weights else None, _shape(kind, options, source))
     run.record.operations[output.op].append(output)
-    activation = options.argument(0 if layer.name.endswith(".Activation") else 1, "activation")
+    activation = options.passed(layer.row and layer.row.activation)
     if kind.library != "keras" or activation is None or kind.operation not in (Op.LINEAR, Op.IDENTITY):
         return output if not (kind.library == "keras" and options.has_unknown_arguments) else _activate(run, output, "")
     name = activation.name.rpartition(".")[2] if type(activation) is External else activation.constant
@@ -145,6 +146,8 @@ def submodules(model: Value) -> Iterator[Value]:
 
 def call_method(run: Run, call: Call, model: Value) -> Value | None:
     method = call.method
+    if method in ("train", "eval"):
+        _set_mode(run, call, model)
     if method in ("forward", "call", "__call__"):
         is_own = any(a.receiver is model for a in call.stack())
         if is_own and type(model) is Instance and model.layers is not None and call.values:
@@ -155,6 +158,14 @@ def call_method(run: Run, call: Call, model: Value) -> Value | None:
             objects.fill_container(run, call, model, is_chain=True)
         return dispatch.result_of(run, call)
     return None
+
+
+def _set_mode(run: Run, call: Call, model: Value) -> None:
+    trains = call.method == "train" and call.constant(0, "mode", True)
+    mode = TRAINING if trains is True else EVALUATION if trains is False else None
+    for part in submodules(model):
+        if part.role is Role.MODEL:
+            run.set_fact(part, MODE, mode, call)
 
 
 def extend(run: Run, call: Call, model: Instance, layer: Value) -> Value:

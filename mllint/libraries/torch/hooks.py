@@ -68,6 +68,13 @@ def _method(run: Run, call: Call, model: Value) -> Value | None:
     return None
 
 
+@handles_methods_of(("torch", Role.LOSS))
+def _loss_method(run: Run, call: Call, loss: Value) -> Value | None:
+    """A loss object is a module too. A cast changes its class weights, which is not followed."""
+    is_move = call.method in ("cuda", "cpu") or (call.method == "to" and dtypes.only_moves(call, call.args))
+    return loss if is_move else None
+
+
 @handles("torch.func.functional_call")
 def _functional_call(run: Run, call: Call) -> Value:
     # The model lends only its structure here, so the result does not depend on its own weights.
@@ -100,6 +107,8 @@ def _set_default_dtype(run: Run, call: Call) -> None:
 
 @handles("torch.autograd.grad")
 def _autograd(run: Run, call: Call) -> Value:
+    if (inputs := call.argument(1, "inputs")) is not None:
+        containers.consume(run, inputs, call.node_of(inputs) or call.node)
     return dispatch.result_of(run, call, Op.GRADIENT)
 
 
