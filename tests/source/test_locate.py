@@ -91,3 +91,17 @@ def test_reach(code, expected):
     own = reach.scan(os.path.abspath("main.py"), code)
     assert (own.uses_ml or reach.leads_to_ml(own.files)) == expected
     assert reach.closure(os.path.abspath("main.py"), own).uses_ml == expected
+
+
+@pytest.mark.parametrize(
+    ("folder", "module", "expected"),
+    [
+        ("speech-main", "speech.utils.audio", "speech-main/utils/audio.py"),
+        ("speech-main", "speech", "speech-main/__init__.py"),
+        ("speech-main", "other.utils.audio", None),
+        ("torch-main", "torch.utils.audio", None),
+    ],
+)
+def test_a_repository_that_is_itself_the_package(folder, module, expected):
+    write({f"{folder}/{name}": "" for name in ("setup.py", "__init__.py", "train.py", "utils/audio.py")})
+    assert find(f"{folder}/train.py", module) == expected
