@@ -278,7 +278,7 @@ def _is_metric_of_output(module: Module, added: Value, loss: Value, scope: Loop 
             if part in ingredients and (part in _predictions(module) or part.op is Op.LINEAR):
                 return True
             # A model that works out its own loss often hands its scores back detached.
-            is_forward = part.op is Op.FORWARD or (part.op is Op.CALL and _is_given_model(module, part.call))
+            is_forward = part.op is Op.FORWARD or _is_several_outputs(module, part)
             if is_forward and part in ingredients and part not in own_terms:
                 return True
     return False
@@ -294,11 +294,17 @@ def _passes_gradient(value: Value) -> bool:
     return is_computed and not is_cast_away and not liveness.blocks(value)
 
 
-def _is_given_model(module: Module, call: Call | None) -> bool:
-    """Whether something that was passed in, or put in training mode, is called and gives several outputs."""
-    if call is None or call.receiver is not None or not call.result.entries:
-        return False
-    return call.callee.op in _GIVEN or bool(flow.calls_on(module, call.callee, "train"))
+def _is_several_outputs(module: Module, value: Value) -> bool:
+    """Whether a result that is taken apart comes from what was passed in, or was put in training mode."""
+    calls = [
+        option.call.written if option.call and option.op in (Op.CALL, Op.FORWARD) else None for option in value.options
+    ]
+    return bool(value.entries) and all(
+        call is not None
+        and call.receiver is None
+        and (call.callee.op in _GIVEN or flow.calls_on(module, call.callee, "train"))
+        for call in calls
+    )
 
 
 def _is_evaluated(module: Module, addition: Addition, loop: Loop) -> bool:
