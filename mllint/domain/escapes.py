@@ -46,7 +46,7 @@ class Escapes:
 
     def __init__(self) -> None:
         self.all: list[Escape] = []
-        self.is_complete = False
+        self._writes: list[Write] | None = None
         self._direct: dict[Value, list[Escape]] = defaultdict(list)
         self._called: dict[Value, list[Escape]] = defaultdict(list)
         self._holders: dict[Value, list[Value]] | None = None
@@ -58,6 +58,10 @@ class Escapes:
             self._direct[value.unwrapped].append(escape)
         if escape.callee is not None:
             self._called[escape.callee.unwrapped].append(escape)
+
+    def complete(self, writes: list[Write]) -> None:
+        """The run is over. Until now, only what was itself handed over counted as escaped."""
+        self._writes = writes
 
     def first(
         self,
@@ -100,7 +104,7 @@ class Escapes:
                     yield escape
 
     def _routes_of(self, value: Value) -> list[list[Escape]]:
-        if not self.is_complete:
+        if self._writes is None:
             return [self._direct.get(value, [])]
         if value not in self._routes:
             itself = [value, *(option.unwrapped for option in value.options)]
@@ -113,7 +117,7 @@ class Escapes:
     def _with_holders(self, values: list[Value]) -> Iterator[Value]:
         """The values, and then what holds them, nearest first."""
         if self._holders is None:
-            self._holders = _holders_within([*self._direct, *self._called])
+            self._holders = _holders_within([*self._direct, *self._called], self._writes or [])
         queue = list(dict.fromkeys(values))
         seen = set(queue)
         for value in queue:
@@ -145,12 +149,17 @@ def _is_on_path(escape: Escape, after: Site | None, before: Site | None) -> bool
     )
 
 
-def _holders_within(roots: list[Value]) -> dict[Value, list[Value]]:
+def _holders_within(roots: list[Value], writes: list[Write]) -> dict[Value, list[Value]]:
+    replaced: dict[object, list[Value]] = defaultdict(list)  # what a holder had once, and no longer has at the end
+    for write in writes:
+        if write.previous is not None:
+            replaced[write.owner if isinstance(write.owner, Value) else (write.owner, write.key)].append(write.previous)
     holders: dict[Value, list[Value]] = defaultdict(list)
     pending, seen = list(roots), set(roots)
     while pending:
         holder = pending.pop()
-        for part in _held_by(holder):
+        held = _captured(holder, replaced) if type(holder) is Function else _held_by(holder)
+        for part in (*held, *replaced.get(holder, ())):
             part = part.unwrapped
             if can_escape(part):
                 holders[part].append(holder)
@@ -166,8 +175,6 @@ def can_escape(value: Value) -> bool:
 
 
 def _held_by(value: Value) -> Iterable[Value]:
-    if type(value) is Function:
-        return _captured(value)
     if type(value) is Container:
         return value.contents()
     if type(value) is Bound:
@@ -185,9 +192,10 @@ def _held_by(value: Value) -> Iterable[Value]:
     return held
 
 
-def _captured(function: Function) -> Iterator[Value]:
+def _captured(function: Function, replaced: dict[object, list[Value]]) -> Iterator[Value]:
     own = function.closure.tree.scopes[id(function.node)]
     for name in dict.fromkeys(name for scope in own.descendants() for name in scope.reads):
         frame = None if name in own.bindings else function.closure.owner(name)
         if frame is not None and name in frame.variables:
             yield frame.variables[name]
+            yield from replaced.get((frame, name), ())[-_MOST_HOLDERS:]

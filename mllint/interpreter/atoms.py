@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import libcst as cst
 
 from mllint.domain.conditions import Atom, Condition, Relation
+from mllint.domain.context import Frame
 from mllint.domain.ops import Op
 from mllint.domain.values import Container, Value
 
@@ -52,7 +53,7 @@ class Atoms:
         while value.op is Op.NOT or (value.op is Op.SCALAR and value.dtype == "bool" and len(value.inputs) == 1):
             value, holds = value.inputs[0], holds is not (value.op is Op.NOT)
         for write in self._writes[self._writes_seen :]:
-            if write.kind != "variable" and isinstance(write.owner, Value):
+            if not isinstance(write.owner, Frame):
                 self.forget(write.owner, max(write.time, self._changed.get(write.owner, 0)))
         self._writes_seen = len(self._writes)
         found = self._of_value.get(value)

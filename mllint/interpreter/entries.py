@@ -16,7 +16,7 @@ def analyse(run: Run) -> None:
         # A script's top level goes on after a `raise`, so that what follows is still checked.
         statements.block(run, [statement])
     _Entries(run).run_all()
-    run.record.escapes.is_complete = True
+    run.record.escapes.complete(run.record.writes)
 
 
 class _Entries:
@@ -95,7 +95,7 @@ class _Entries:
     def _run_function(self, function: Function) -> None:
         if function.owner is not None and function.name != "__init__" and function.owner not in self.prepared:
             self.prepared.add(function.owner)
-            self._run_setting_hooks(function.owner)
+            self._prepare(function.owner)
         built = self.decorated.get(function)
         if built is not None and not built.applications:
             self._enter(built, function)
@@ -105,14 +105,16 @@ class _Entries:
             else:
                 self._enter(function, function)
 
-    def _run_setting_hooks(self, cls: Class) -> None:
-        """A method that nothing here calls, and that sets attributes which the others read, goes before them."""
+    def _prepare(self, cls: Class) -> None:
+        """Uncalled methods that set what the others read go first, and then a base class's loops that call them."""
         hooks = [hook for hook in self_use.setting_methods(self.run, cls) if not self._is_referenced(hook)]
         for hook in hooks:
             if hook.owner is cls:
                 self._run_function(hook)
             else:
                 self._enter_inherited(hook, cls)
+        for driver in self_use.inherited_loops(self.run, cls):
+            self._enter_inherited(driver, cls)
 
     def _enter_inherited(self, method: Function, cls: Class) -> None:
         run = self.run

@@ -17,7 +17,12 @@ if TYPE_CHECKING:
     from mllint.interpreter.run import Run
 
 _TRANSPARENT = ("Optional", "Final", "ClassVar", "Annotated")
+_COLLECTIONS = ("list", "sequence", "iterable", "collection")
 _PYTHON_TYPES = ("int", "float", "bool", "str")
+
+
+def _is_transparent(node: cst.Subscript) -> bool:
+    return (syntax.dotted(node.value) or "").endswith(_TRANSPARENT)
 
 
 def _alternatives(node: cst.BaseExpression) -> Iterator[cst.BaseExpression]:
@@ -26,7 +31,7 @@ def _alternatives(node: cst.BaseExpression) -> Iterator[cst.BaseExpression]:
         yield from _alternatives(node.right)
     elif type(node) is cst.Subscript:
         first = node.slice[0].slice
-        if (syntax.dotted(node.value) or "").endswith(_TRANSPARENT) and type(first) is cst.Index:
+        if _is_transparent(node) and type(first) is cst.Index:
             yield from _alternatives(first.value)
         else:
             yield node.value
@@ -79,9 +84,21 @@ def parameter(run: Run, node: cst.Param, frame: Frame) -> Value:
         found = describe(run, value, node.annotation.annotation, frame)
         if type(found) is Class and (instance := classes.example(run, found)) is not None:
             return instance
+        if type(found) is External and found.name.rpartition(".")[2].lower() in _COLLECTIONS:
+            value.element = _listed_object(run, node.annotation.annotation, frame)
     elif type(node.default) is cst.Float:
         value.typed("python", "float")
     return value
+
+
+def _listed_object(run: Run, annotation: cst.BaseExpression, frame: Frame) -> Value | None:
+    """For `list[Callback]`, an object of that first-party class."""
+    whole = next(
+        (node for node in syntax.walk(annotation) if type(node) is cst.Subscript and not _is_transparent(node)), None
+    )
+    first = whole.slice[0].slice if type(whole) is cst.Subscript else None
+    listed = annotated_type(run, first.value, frame) if type(first) is cst.Index else None
+    return classes.example(run, listed) if type(listed) is Class else None
 
 
 def describe_field(run: Run, value: Value, cls: Class, name: str) -> None:

@@ -22,7 +22,8 @@ def join(run: Run, values: Sequence[Value], depth: int = 0, paths: Sequence[Path
     first = values[0]
     if len(values) == 1:
         return first
-    if paths and (kept := [i for i, path in enumerate(paths) if not _is_none_on(values[i], path)]):
+    if paths and any(nones := list(map(_is_none_on, values, paths))) and not all(nones):
+        kept = [i for i, is_none in enumerate(nones) if not is_none]
         values, paths = [values[i] for i in kept], [paths[i] for i in kept]
     options = list(dict.fromkeys(option for value in values for option in value.options))
     present = [option for option in options if option.constant is not None]
@@ -57,14 +58,18 @@ def join(run: Run, values: Sequence[Value], depth: int = 0, paths: Sequence[Path
 
 
 def _is_none_on(value: Value, path: Path) -> bool:
-    tests = (guard.condition for guard in path if guard.condition)
-    return any(holds and atom.case and atom.case[1] is None and atom.operands[0] is value for atom, holds in tests)
+    for guard in path:
+        if (test := guard.condition) is not None and test.holds and test.atom.operands[:1] == (value,):
+            return test.atom.case is not None and test.atom.case[1] is None
+    return False
 
 
 def _paths_of(options: list[Value], values: Sequence[Value], paths: Sequence[Path]) -> tuple[Path, ...]:
     """For each option, the branches that all ways to it take."""
     if not paths and not any(value.paths for value in values):
         return ()
+    if options == values:
+        return tuple([path[-_LONGEST_PATH:] for path in paths])
     found: dict[Value, Path] = {}
     for value, outer in zip(values, paths or [()] * len(values), strict=True):
         for option, inner in value.alternatives():

@@ -41,6 +41,8 @@ class Fork(NamedTuple):
 
 def collect(run: Run, depth: int, exit_: Exit, mark: int | None = None) -> list[Outcome]:
     """Undo the running path back to `depth` forks, and then to `mark`. Gives it, and those set aside meanwhile."""
+    if mark is not None and len(run.forks) == depth:
+        return [Outcome(exit_, run.end_arm(mark), run.context)]
     outcomes = [Outcome(exit_, {}, run.context)]
     forks = [Fork(mark, [])] if mark is not None else []
     forks += run.forks[depth:]
@@ -54,6 +56,10 @@ def collect(run: Run, depth: int, exit_: Exit, mark: int | None = None) -> list[
 
 def settle(run: Run, outcomes: list[Outcome], outer: Context) -> Exit:
     """Go on with the join of the paths that stay longest, and set the others aside."""
+    if len(outcomes) == 2 and not (outcomes[0].exit or outcomes[1].exit):  # the commonest case by far
+        if outcomes[0].changes or outcomes[1].changes:
+            _merge(run, outcomes, [], outer)
+        return Exit.NONE
     exit_ = min(outcome.exit for outcome in outcomes)
     if exit_ is Exit.RAISE:
         return exit_

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 import libcst as cst
 
-from mllint.domain.values import Class, Function
-from mllint.interpreter import classes
+from mllint.domain.values import Class, Function, underlying_function
+from mllint.interpreter import classes, overrides
 from mllint.source import syntax
 
 if TYPE_CHECKING:
@@ -30,6 +30,31 @@ def setting_methods(run: Run, cls: Class) -> list[Function]:
         if type(method) is Function and method.node is node and method.binding == "instance":
             found.append(method)
     return found
+
+
+def inherited_loops(run: Run, cls: Class) -> list[Function]:
+    """The methods of bases in other files that call, in a loop, a hook which this class fills and nothing ran yet."""
+    own, found = cls.frame.scope.bindings, []
+    for base in cls.lineage[1 : _MOST_INHERITED + 1]:
+        tree, hooks = base.tree, own.keys() & base.frame.scope.bindings.keys() & base.tree.attribute_reads
+        for scope in base.frame.scope.children if hooks and tree is not run.tree else ():
+            uses = (use for use in map(tree.parent, scope.reads.get("self", ())) if type(use) is cst.Attribute)
+            called = {
+                use.attr.value for use in uses if use.attr.value in hooks and tree.enclosing(use, cst.For, cst.While)
+            }
+            if type(scope.node) is cst.FunctionDef and any(
+                _is_waiting(run, cls, base, name) for name in sorted(called)
+            ):
+                found.append(classes.member(run, cls.lineage, scope.node.name.value))
+    methods = (method for method in found if type(method) is Function and method.binding == "instance")
+    return [method for method in dict.fromkeys(methods) if method.tree is not run.tree]
+
+
+def _is_waiting(run: Run, cls: Class, base: Class, name: str) -> bool:
+    hook, filled = classes.member(run, [base], name), classes.member(run, [cls], name)
+    is_hook = type(hook) is Function and (overrides.is_abstract(hook) or overrides.is_empty(hook))
+    function = filled and underlying_function(filled)
+    return is_hook and function is not None and id(function.node) not in run.spent
 
 
 def _uses(run: Run, node: cst.FunctionDef) -> tuple[set[str], set[str]]:

@@ -6,6 +6,7 @@ import copy
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+from mllint.domain.escapes import Escape, Reason
 from mllint.domain.events import Call
 from mllint.domain.kinds import Role, named
 from mllint.domain.ops import Op
@@ -193,8 +194,12 @@ def _getattr(run: Run, call: Call) -> Value | None:
 def _setattr(run: Run, call: Call) -> None:
     if len(call.args) == 3 and type(call.args[1].constant) is str:
         attributes.write(run, call.args[0], call.args[1].constant, call.args[2], call.node)
-    elif len(call.args) == 3 and (members := call.args[0].members):  # any of its arrays may be the one replaced
-        members.update({name: join(run, [old, call.args[2]]) for name, old in members.items() if old.is_array})
+    elif len(call.args) == 3:
+        owner, _, value = call.args
+        run.record.escapes.add(Escape(call, Reason.UNKNOWN_HOLDER, (value,), call.name))
+        for name, old in list((members := owner.members or {}).items()):
+            if old.is_array:  # any of its arrays may be the one replaced
+                run.store(members, name, join(run, [old, value]), owner.holder.time)
 
 
 @handles("builtins.super")

@@ -329,9 +329,10 @@ def _handed_back(module: Module, draw: Draw) -> Iterator[Finding]:
             for value, site in activation.returned:
                 returned = (part.unwrapped for part in flow.spelled_out(value)) if type(value) is Container else ()
                 if use.precedes(site) and key.value in returned:
+                    is_direct = use.activation is activation
                     # Beside `jax.random` the wrong key is returned; before other code a split is missing.
                     yield Finding(
-                        site if use.name.startswith("jax.random.") else flow.caller_in(use, activation),
+                        site if is_direct and use.name.startswith("jax.random.") else flow.caller_in(use, activation),
                         f"`{activation.name}` hands back the key that `{use.label}` has used, to be used again",
                         _ADVICE,
                         because=[

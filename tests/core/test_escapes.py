@@ -29,6 +29,8 @@ def escape_by(code, **options):
         ("callback(Box(net))", Reason.UNKNOWN_CALLEE),
         ("callback(net if holder else Box(1))", Reason.UNKNOWN_CALLEE),
         ("holder.take(net)", Reason.UNKNOWN_CALLEE),
+        ("box = Box(net); callback(box); box.item = None", Reason.UNKNOWN_CALLEE),
+        ("setattr(Box(1), holder, net)", Reason.UNKNOWN_HOLDER),
         ("holder.net = net", Reason.UNKNOWN_HOLDER),
         ("holder['net'] = net", Reason.UNKNOWN_HOLDER),
         ("holder.nets.append(net)", Reason.UNKNOWN_HOLDER),

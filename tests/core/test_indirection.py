@@ -217,3 +217,39 @@ def test_a_builtin_is_not_looked_for_in_modules_that_only_use_it(tmp_path):
         "kit/__init__.py",
         "kit/shadows.py",
     ]
+
+
+def test_an_imported_base_calls_the_hook_from_its_loop(tmp_path):
+    files = {
+        "base.py": """
+            class Trainer:
+                def fit(self, batches):
+                    for batch in batches:
+                        self.step(batch)
+                def step(self, batch):
+                    raise NotImplementedError
+        """,
+        "main.py": """
+            from base import Trainer
+            class Mine(Trainer):
+                def step(self, batch):
+                    print("step")
+        """,
+    }
+    (site,) = project(tmp_path, files).sites("step")
+    assert [loop.activation.name for loop in site.loops] == ["fit"]
+
+
+def test_an_annotated_list_of_callbacks_is_followed():
+    run = Analysis("""
+        class Callback:
+            def on_step(self, loss):
+                raise NotImplementedError
+        class Keeper(Callback):
+            def on_step(self, loss):
+                print("kept", loss)
+        def train(callbacks: list[Callback] | None):
+            for callback in callbacks:
+                callback.on_step(7)
+    """)
+    assert 7 in [site.args[1].constant for site in run.sites("kept")]

@@ -86,12 +86,13 @@ def _apply_layer(run: Run, call: Call, layer: Instance, options: Call, kind: Kin
     if weight is not None and weight.op is Op.PARAMETER_OF and weight.dtype != "float32":  # replaced by the code's own
         output.inputs = (*output.inputs, weight)
         return output.typed(library, weight.dtype if layer.has(Trait.EMBEDDING) else None, SOME_AXES)
-    if source.dtype == "float64" and layer.dtype == "float32" and kind.has_weights and not layer.has(Trait.EMBEDDING):
-        if library == "torch" and source.library == "torch":
-            _clash(run, call, source, layer, None)
+    wide = dtypes.wide_choice(run, source) if layer.dtype == "float32" and kind.has_weights else None
+    if wide is not None and not layer.has(Trait.EMBEDDING):
+        if library == "torch" and wide.library == "torch":
+            _clash(run, call, wide, layer, None)
             dtype = None
         elif library == "jax" and dtypes.has_x64(run):
-            _clash(run, call, source, layer, output)
+            _clash(run, call, wide, layer, output)
             dtype = None
     output.typed(library, dtype if dtype != "float64" or not kind.has_weights else None, _shape(kind, options, source))
     run.record.operations[output.op].append(output)
