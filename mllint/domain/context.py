@@ -103,6 +103,7 @@ class Context:
 
     __slots__ = (
         "activation",
+        "blocks",
         "entry",
         "frame",
         "guards",
@@ -121,6 +122,7 @@ class Context:
         self.activation: Activation | None = None
         self.loops: tuple[Loop, ...] = ()
         self.guards: tuple[Guard, ...] = ()
+        self.blocks: tuple[Block, ...] = ()
         self.transforms: tuple[Application, ...] = ()
         self.trace: Application | None = None
         """The outermost of `transforms` that runs its function once and replays the record."""
@@ -143,7 +145,7 @@ class Context:
         new = Context.__new__(Context)
         new.frame, new.entry, new.activation, new.loops = self.frame, self.entry, self.activation, self.loops
         new.guards, new.transforms, new.trace, new.tape = self.guards, self.transforms, self.trace, self.tape
-        new.no_grad, new.in_unknown_manager = self.no_grad, self.in_unknown_manager
+        new.no_grad, new.in_unknown_manager, new.blocks = self.no_grad, self.in_unknown_manager, self.blocks
         return new
 
 
@@ -263,6 +265,14 @@ class Loop(Site):
         self.is_python = self.is_written
         """Whether it repeats in Python, as `map` does and `lax.scan` does not."""
         self.breaks: list[Guard] = []
+
+
+class Block(Site):
+    """The stretch for which a context manager is entered: an item of `with`, or a call of a function it decorates."""
+
+    def __init__(self, now: Clock, node: cst.CSTNode, manager: Value) -> None:
+        self.node, self.context, self.time, self.manager = node, now.context, now.time, manager
+        self.end = now.time
 
 
 class Activation:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import libcst as cst
 
-from mllint.domain.context import Activation, Application, Clock, Frame, Loop, Site
+from mllint.domain.context import Activation, Application, Block, Clock, Frame, Loop, Site
 from mllint.domain.escapes import Escapes
 from mllint.domain.rows import RECEIVER, Action, Argument, Row, Trait
 from mllint.domain.values import NOT_CONSTANT, Transformed, Value
@@ -204,6 +204,9 @@ class Record:
         self.clashes: list[Clash] = []
         self.escapes = Escapes()
         self.loops: list[Loop] = []
+        self.blocks: list[Block] = []
+        self.repetitions: list[Value] = []
+        """Lists and tuples made by `items * count`, with those two as their inputs."""
         self.activations: list[Activation] = []
         self.builds: list[Transformed] = []
         self.applications: list[Application] = []

@@ -14,6 +14,8 @@ class Action(StrEnum):
     """What a call does, whatever its library calls it. `SLOTS` names the arguments that matter."""
 
     ATTENTION = auto()
+    AUTOCAST = auto()
+    """Makes a context manager for mixed precision."""
     BACKWARD = auto()
     CLIP = auto()
     CLOCK = auto()
@@ -30,6 +32,7 @@ class Action(StrEnum):
 
 SLOTS: dict[Action, tuple[str, ...]] = {
     Action.ATTENTION: ("mask", "rate"),
+    Action.AUTOCAST: ("device", "dtype", "enabled", "cache"),
     Action.BACKWARD: ("loss",),
     Action.DROPOUT: ("rate", "training"),
     Action.KEY_DRAW: ("key",),
@@ -79,6 +82,8 @@ class Trait(StrEnum):
     """A transform that compiles the function's code, side effects included, instead of recording one run."""
     DRAWS_WHEN_CALLED = auto()
     """What it makes draws from the key that it is called with."""
+    CONTEXT_MANAGER = auto()
+    """Its result does nothing until it is entered, or decorates a function."""
     GRADIENTS_OFF = auto()
     KEEPS_ARGUMENTS = auto()
     """It may keep or change what it is given, in ways that the model does not describe."""

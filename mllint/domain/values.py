@@ -220,6 +220,8 @@ class Function(Value):
     """How attribute access treats it: "instance", "static", "class" or "property"."""
     decorators: tuple[str, ...] = ()
     """Their qualified names, or the names as written."""
+    managers: tuple[Value, ...] = ()
+    """Those of its decorators that are a library's context managers, outermost first."""
     cached = False
     no_grad = False
     setter: Function | None = None

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import libcst as cst
 
-from mllint.domain.context import Activation, Frame
+from mllint.domain.context import Activation, Block, Frame
 from mllint.domain.escapes import Reason
 from mllint.domain.events import Call, Event
 from mllint.domain.ops import Op
@@ -57,6 +57,8 @@ def _decorate(run: Run, function: Function, value: Value, node: cst.Decorator) -
     row = run.libraries.names.row(name)
     function.on_host |= row is not None and Trait.RUNS_ON_HOST in row.traits
     function.no_grad |= row is not None and Trait.GRADIENTS_OFF in row.traits
+    if decorator.call is not None and decorator.call.has(Trait.CONTEXT_MANAGER):
+        function.managers = (decorator, *function.managers)
     if name in _BINDINGS or last.endswith("property"):
         function.binding = _BINDINGS.get(name, "property")
     elif row is not None and Trait.SUPPLIES_ARGUMENTS in row.traits:
@@ -87,6 +89,8 @@ def follow(run: Run, call: Call, function: Function) -> Value:
     inner = run.context = outer.copy()
     inner.activation = activation
     frame = inner.frame = Frame(tree.scopes[key], tree, function.closure, activation, run.time)
+    blocks = _enter_managers(run, function)
+    inner.blocks += blocks
     inner.no_grad |= function.no_grad
     inner.in_unknown_manager |= function.wrapped
     if function.on_host:
@@ -113,8 +117,20 @@ def follow(run: Run, call: Call, function: Function) -> Value:
     run.running.pop()
     budgets.charge(run, function, run.steps - steps)
     run.context, activation.end = outer, run.time
+    for block in blocks:
+        block.end = run.time
     activation.result = _result(run, activation, frame, exit_)
     return activation.result
+
+
+def _enter_managers(run: Run, function: Function) -> tuple[Block, ...]:
+    if not function.managers:
+        return ()
+    inner, run.context = run.context, run.context.copy()  # a block's own context lies outside it
+    blocks = tuple(Block(run, manager.node, manager) for manager in function.managers)
+    run.record.blocks += blocks
+    run.context = inner
+    return blocks
 
 
 def _result(run: Run, activation: Activation, frame: Frame, exit_: Exit) -> Value:

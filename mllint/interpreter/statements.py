@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import libcst as cst
 
-from mllint.domain.context import Guard
+from mllint.domain.context import Block, Guard
 from mllint.domain.events import Event
 from mllint.domain.ops import Op
 from mllint.domain.values import Container, Value
@@ -152,6 +152,8 @@ def _with(run: Run, node: cst.With) -> Exit:
     outer, inner = run.context, run.context.copy()
     for item in node.items:
         manager = expressions.evaluate(run, item.item)
+        inner.blocks = (*inner.blocks, Block(run, item.item, manager))
+        run.record.blocks.append(inner.blocks[-1])
         for option in manager.options:
             inner.in_unknown_manager |= not run.libraries.enter(run, option, inner)
         if item.asname is not None:
@@ -159,6 +161,8 @@ def _with(run: Run, node: cst.With) -> Exit:
             assign(run, item.asname.name, entered)
     run.context = inner
     exit_ = block(run, node.body.body)
+    for entered_block in inner.blocks[len(outer.blocks) :]:
+        entered_block.end = run.time
     guards, run.context = run.context.guards, outer
     if guards is not outer.guards:
         run.context = outer.copy()
