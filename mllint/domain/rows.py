@@ -78,12 +78,18 @@ class Trait(StrEnum):
     """A class method that builds the class it is called on, with saved arguments."""
     BY_RANK = auto()
     """Its value differs between the processes of a distributed run."""
+    CAPTURES_STATE = auto()
+    """A transform that looks at its module's variables or mode as it is built."""
     COMPILES_SOURCE = auto()
     """A transform that compiles the function's code, side effects included, instead of recording one run."""
     DRAWS_WHEN_CALLED = auto()
     """What it makes draws from the key that it is called with."""
     CONTEXT_MANAGER = auto()
     """Its result does nothing until it is entered, or decorates a function."""
+    FORWARDS_ARGUMENTS = auto()
+    """A transform whose result takes the function's own arguments, whatever their number."""
+    GIVES_ITERATOR = auto()
+    """Its result is empty after one use."""
     GRADIENTS_OFF = auto()
     KEEPS_ARGUMENTS = auto()
     """It may keep or change what it is given, in ways that the model does not describe."""
@@ -102,6 +108,9 @@ class Trait(StrEnum):
     SPLITS_KEY = auto()
     """It draws from parts of its key, so it shares no bits with another kind of draw."""
     SWITCHES_GRADIENTS = auto()
+    TAKES_IN_AXES = auto()
+    """A transform that maps each positional argument over the axis that its `in_axes` gives."""
+    TAKES_NO_ARGUMENTS = auto()
 
     # Of methods that a subclass defines and the library calls.
     BUILDER = auto()

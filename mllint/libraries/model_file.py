@@ -26,6 +26,7 @@ _SECTIONS = {
     "aliases": dict,
     "signatures": dict,
     "arrays": dict,
+    "imports": dict,
     "class": dict,
     "function": dict,
     "constant": dict,
@@ -64,6 +65,8 @@ class ModelFile:
         self.former = frozenset(name for key in document.get("former", ()) for name in expand(str(key)))
         """Names that only other releases of the library have."""
         self.signatures: dict[str, str] = self._expanded(document.get("signatures", {}), "signatures", str)
+        self.imports: dict[str, str] = self._expanded(document.get("imports", {}), "imports", str)
+        """The customary statement that imports a module, where a plain `import package` is not it."""
         self.arrays = {
             namespace: library
             for library, keys in self._expanded(document.get("arrays", {}), "arrays", list).items()

@@ -28,6 +28,7 @@ class Module:
         self, tree: Tree, imports: Imports, cell_ends: frozenset[int] = frozenset(), catalogue: Catalogue = BUILT_IN
     ) -> None:
         self.tree, self.cell_ends, self.catalogue = tree, cell_ends, catalogue
+        self.imports = imports
         run = Run(tree, imports, Behaviour(catalogue))
         entries.analyse(run)
         self.record, self.escapes = run.record, run.record.escapes
