@@ -15,7 +15,7 @@ from mllint.engine.processes import FORKS, start_process
 from mllint.engine.results import FixedFile, LintResult
 from mllint.engine.run_rules import failure
 from mllint.engine.settings import SettingsError
-from mllint.source import spacing
+from mllint.source import collector, spacing
 
 
 def share_out(jobs: Sequence[Job], count: int) -> list[deque[Job]]:
@@ -94,7 +94,7 @@ def _serve(connection: Connection, inherited: list[Connection]) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     for parent_end in inherited:  # or this process would not notice the death of its parent
         parent_end.close()
-    gc.disable()
+    collector.take_over()
     gc.freeze()
     spacing.allow_sharing()
     performer = Performer()

@@ -13,7 +13,7 @@ from mllint.frontends import console
 from mllint.frontends.invocation import Invocation, Options
 from mllint.report import FORMATS
 from mllint.report.terminal import printable
-from mllint.source import spacing
+from mllint.source import collector, spacing
 
 _INTERRUPTED = 130
 _LIST_SETTINGS = ("select", "extend_select", "ignore", "extend_ignore", "per_file_ignores", "exclude", "extend_exclude")
@@ -138,7 +138,7 @@ def _print_draft(folder: str, finder: SettingsFinder) -> None:
 
 
 def main() -> None:
-    gc.disable()  # it would take nearly half of the time of a parse; `Performer` collects now and then
+    collector.take_over()
     spacing.allow_sharing()
     never_freed: list[object] = []
     never_freed.append(never_freed)

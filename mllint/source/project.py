@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from contextlib import suppress
 
+from mllint.source import collector
 from mllint.source.errors import SourceError
 from mllint.source.locate import Locator
 from mllint.source.parsing import parse
@@ -12,36 +13,51 @@ from mllint.source.stars import Outline
 from mllint.source.tree import Tree
 
 # A tree takes about a hundred times its text in memory.
-_MOST_CHARACTERS_KEPT = 1_500_000
+_MOST_SPARE_CHARACTERS = 1_000_000
+_FILES_REMEMBERED = 20
 
 
 class Project:
-    """The most recently used trees. Those that no file has imported go first: most files are needed only once."""
+    """Parsed files. A tree that one of the last few checked files imported is always kept, since their neighbours will
+    want it too. Of the others, the most recently used stay, within a limit."""
 
     def __init__(self, locator: Locator) -> None:
         self.locator = locator
         self._trees: dict[str, Tree] = {}
-        self._imported: set[str] = set()
-        self._characters = 0
+        self._checks = 0
+        self._last_imported: dict[str, int] = {}
+        """For each file that was imported, the number of the last check that did."""
 
     def imported_tree(self, path: str) -> Tree:
-        self._imported.add(path)
-        return self.tree(path, self.locator.read(path))
+        self._last_imported[path] = self._checks
+        return self._current(path, self.locator.read(path))
 
     def tree(self, path: str, text: str) -> Tree:
-        tree = self._trees.get(path)
-        if tree is None or tree.text != text:
-            tree = Tree(path, text, parse(text))
-        self.forget(path)
-        self._trees[path] = tree
-        self._characters += len(text)
-        while self._characters > _MOST_CHARACTERS_KEPT and len(self._trees) > 1:
-            self.forget(min(list(self._trees)[:-1], key=self._imported.__contains__))
-        return tree
+        """The tree of the file that is checked next."""
+        self._checks += 1
+        self._drop_spare_trees()
+        with collector.sparing():
+            return self._current(path, text)
 
     def forget(self, path: str) -> None:
-        if tree := self._trees.pop(path, None):
-            self._characters -= len(tree.text)
+        self._trees.pop(path, None)
+
+    def _current(self, path: str, text: str) -> Tree:
+        tree = self._trees.pop(path, None)
+        if tree is None or tree.text != text:
+            tree = Tree(path, text, parse(text))
+        self._trees[path] = tree
+        return tree
+
+    def _drop_spare_trees(self) -> None:
+        recent = self._checks - _FILES_REMEMBERED
+        spare = [path for path in self._trees if self._last_imported.get(path, recent) <= recent]
+        characters = sum(len(self._trees[path].text) for path in spare)
+        # Those that no file has imported go first: most files are needed only once.
+        for path in sorted(spare, key=self._last_imported.__contains__):
+            if characters <= _MOST_SPARE_CHARACTERS:
+                break
+            characters -= len(self._trees.pop(path).text)
 
 
 class Imports:
