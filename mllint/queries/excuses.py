@@ -19,7 +19,7 @@ def shown_on_purpose(module: Module, finding: Finding) -> bool:
     call = finding.harm[0] if finding.harm else None
     if not module.cell_ends or not isinstance(call, Call) or call.activation is not None or call.loops:
         return False
-    results = flow.derived(module, call.result)
+    results = (value for option in call.result.options for value in flow.derived(module, option))
     return all(displays(taker) for value in results for taker in flow.passed_to(module, value) if taker.time > call.end)
 
 

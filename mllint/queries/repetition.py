@@ -99,6 +99,8 @@ def _pace_of(test: Value, outcome: bool, loop: Loop, depth: int = 0) -> Pace:
 
 def _is_turn_of(value: Value, loop: Loop) -> bool:
     """The loop's own counter or element."""
+    if value.op in (Op.ADD, Op.SUBTRACT) and value.inputs[-1].is_constant:
+        value = value.inputs[0]
     is_element = value.op in (Op.ELEMENT, Op.KEY, Op.COUNTER) and value.context.loops[-1:] == (loop,)
     return is_element or (value.loop is loop and value.is_python_number)
 
@@ -139,13 +141,14 @@ def starts_training(module: Module, inner: Loop, outer: Loop) -> bool:
 
 @remembered
 def _long_inner_loops(module: Module) -> dict[Loop, set[Loop]]:
-    """For each loop, the long loops inside it that train or run compiled steps."""
+    """For each loop, the long loops in each of its iterations that train or run compiled steps."""
     steps = [a.call for a in module.record.applications if a.transform.traces and not a.transform.control_flow]
     steps += module.events(Action.UPDATE, Action.BACKWARD) + module.method_calls("apply_gradients")
     inner = defaultdict(set)
     for loop in {loop for step in steps for loop in step.context.loops}:
         for outer in loop.context.loops if loop.is_python and is_long(loop) else ():
-            inner[outer].add(loop)
+            if pace(loop, outer) is Pace.EVERY_STEP:
+                inner[outer].add(loop)
     return inner
 
 

@@ -41,10 +41,10 @@ class Keys:
 
     def of(self, value: Value) -> Key:
         steps = []
-        value = value.unwrapped
+        value = _given(value)
         while value not in self._known and (step := _derivation(value)) is not None:
             steps.append((value, *step))
-            value = step[1].unwrapped
+            value = _given(step[1])
         key = self._known.get(value) or Key(value, self._number(value.identity))
         self._known[value] = key
         for value, maker, _, index in reversed(steps):
@@ -54,6 +54,14 @@ class Keys:
 
     def _number(self, description: object) -> int:
         return self._bits.setdefault(description, len(self._bits))
+
+
+def _given(key: Value) -> Value:
+    """The caller's key, behind a transform or behind a default such as `if key is None: key = jax.random.key(0)`."""
+    key = key.unwrapped
+    seeded = [option for option in key.options if option.call is not None and option.call.name == "jax.random.key"]
+    others = [option for option in key.options if option not in seeded]
+    return others[0].unwrapped if len(others) == 1 else key
 
 
 def _derivation(value: Value) -> tuple[Call, Value, object] | None:

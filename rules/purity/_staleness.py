@@ -81,15 +81,15 @@ def _differs(old: Value, change: Site) -> bool | None:
     """Unknown when both values are functions from one library call with the same settings."""
     if not isinstance(change, Write) or change.kind == "mutation" or change.augments:
         return True
-    old = change.previous if old is change.value and change.previous is not None else old
     before, after = old.holder.call, change.value.holder.call
-    if before is None or after is None or before is after or not before.name or before.name != after.name:
-        return True
-    is_alike = len(before.values) == len(after.values) and all(
-        a is b or (a.is_constant and a.constant == b.constant) for a, b in zip(before.values, after.values, strict=True)
-    )
     is_function = change.value.library is None and change.value.holder is not change.value
-    return None if is_alike and is_function else True
+    if before is None or after is None or not after.name or before.name != after.name or not is_function:
+        return True
+    if before is after:  # a loop makes them before the first trace, and then again
+        varies = any(value.made_in(loop) and not value.is_constant for value in after.values for loop in after.loops)
+        return True if varies else None
+    settings = [[value.constant if value.is_constant else value for value in call.values] for call in (before, after)]
+    return None if settings[0] == settings[1] else True
 
 
 def _is_only_inspected(read: Read) -> bool:

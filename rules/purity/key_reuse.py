@@ -64,7 +64,7 @@ def check(module: Module) -> Iterator[Finding]:
     splits it inside (correlation below 0.03). JAX advises against both, and only `--preview` reports them.
 
     Not reported: numbers that never meet; bits that are repeated on purpose, to treat several arrays alike, to compare
-    two results, in a custom gradient, or for each evaluation or run of a sweep; tests.
+    two results, in a custom gradient, or for each evaluation or run of a sweep; a notebook's example data; tests.
 
     Fix: none.
     """
@@ -75,11 +75,19 @@ def reuses(module: Module) -> Iterator[tuple[str, Value, Finding]]:
     """Each with its form and its key."""
     keys = Keys()
     draws = draws_in(module, keys)
+    shown = set()
     for first, second in _pairs(draws):
-        yield "twice", second.key.value, _twice(module, first, second)
+        if second.key.bits not in shown:
+            finding = _twice(module, first, second)
+            if all(premise.holds for premise in finding.because) and not finding.preview:
+                shown.add(second.key.bits)
+            yield "twice", second.key.value, finding
+    fixed_keys = _FixedKeys(module)
     for draw in draws:
         for loop in reversed(draw.call.loops):
-            yield from (("loop", draw.key.value, finding) for finding in _each_time(module, draw, loop))
+            key, split = fixed_keys.behind(draw.key, loop)
+            if key is not None and (split or draw.way is not None) and not _is_loop_state(key.value, draw.call, loop):
+                yield "loop", key.value, _each_time(module, draw, loop, key, split or draw.call)
     for draw in draws:
         yield from (("returned", draw.key.value, finding) for finding in _handed_back(module, draw))
     yield from (("twice", key, finding) for key, finding in _drawn_and_split(module, keys, draws))
@@ -138,6 +146,7 @@ def _twice(module: Module, first: Draw, second: Draw) -> Finding:
             Premise("nothing replaces it", _is_kept_as_it_is(module, second.key, *uses)),
             Premise("the numbers of both uses meet", meeting is not None),
             Premise("they are meant to differ", not is_meant),
+            Premise("they are more than example data", not _are_example_data(module, first, second, meeting)),
         ],
         harm=(meeting, "the numbers of both uses meet here") if meeting else None,
         cause=earlier,
@@ -181,8 +190,15 @@ def _is_repeated_on_purpose(first: Draw, second: Draw, sites: tuple[Site, Site],
     if first.call.node is not second.call.node:
         return False
     compares = isinstance(meeting, Value) and meeting.op in (Op.SUBTRACT, Op.COMPARE)
-    picks_parts = all(type(site.tree.parent(site.node)) is cst.Subscript for site in sites)
+    picks_parts = any(type(site.tree.parent(site.node)) is cst.Subscript for site in sites)
     return compares or picks_parts or _is_bound_in(second) or _is_evaluation(second.call, 0)
+
+
+def _are_example_data(module: Module, first: Draw, second: Draw, meeting: Site | None) -> bool:
+    """Arrays that a notebook draws at its top level, to try something on them once."""
+    is_top_level = all(draw.call.activation is None and not draw.call.loops for draw in (first, second))
+    is_trained_on = meeting is not None and any(loop.is_python for loop in meeting.loops)
+    return bool(module.cell_ends) and is_top_level and not is_trained_on
 
 
 def _is_bound_in(draw: Draw) -> bool:
@@ -211,16 +227,33 @@ def _is_kept_as_it_is(module: Module, key: Key, start: Site, end: Site | None = 
     return None if any(not (isinstance(e, Call) and e.method.startswith("apply")) for e in events) else True
 
 
-def _each_time(module: Module, draw: Draw, loop: Loop) -> Iterator[Finding]:
-    key, use = draw.key, draw.call
-    while key.parent is not None and key.maker is not None and key.maker.is_within(loop) and _is_same_step(key, loop):
-        use = key.maker if key.is_split else use
-        key = key.parent
-    if key.value.made_in(loop) or (draw.way is None and use is draw.call) or _is_renewed(module, key.value, use, loop):
-        return
+class _FixedKeys:
+    """Which keys a loop leaves as they are."""
+
+    def __init__(self, module: Module) -> None:
+        self._module = module
+        self._known: dict[tuple[Key, Loop], tuple[Key | None, Call | None]] = {}
+
+    def behind(self, key: Key, loop: Loop) -> tuple[Key | None, Call | None]:
+        """The fixed key from which each iteration derives `key` in the same way, and the first split on that way."""
+        derived = []
+        while (key, loop) not in self._known and key.parent is not None and _is_same_step(key, loop):
+            derived.append(key)
+            key = key.parent
+        if (key, loop) not in self._known:
+            changes = key.value.made_in(loop) or _is_renewed(self._module, key.value, loop)
+            self._known[key, loop] = (None if changes else key, None)
+        fixed, split = self._known[key, loop]
+        for part in reversed(derived):
+            split = split or (part.maker if part.is_split else None)
+            self._known[part, loop] = (fixed, split)
+        return fixed, split
+
+
+def _each_time(module: Module, draw: Draw, loop: Loop, key: Key, use: Call) -> Finding:
     site, harm = _where_passed(key.value, use, loop), _outlives(module, draw, loop)
     is_every_time = repetition.pace(draw.call, loop) and not repetition.happens_once(draw.call, loop)
-    yield Finding(
+    return Finding(
         site,
         f"`{site.label}` uses the same key on every iteration, so the random numbers repeat",
         _ADVICE,
@@ -238,7 +271,8 @@ def _each_time(module: Module, draw: Draw, loop: Loop) -> Iterator[Finding]:
 
 def _is_same_step(key: Key, loop: Loop) -> bool:
     """Whether each iteration derives the key from its parent in the same way."""
-    assert key.maker is not None
+    if key.maker is None or not key.maker.is_within(loop):
+        return False
     if key.is_split:
         return key.value.op is not Op.ITEM or key.value.key is not None
     data = key.maker.argument(1, "data")
@@ -246,21 +280,22 @@ def _is_same_step(key: Key, loop: Loop) -> bool:
     return is_outer_turn or (data is not None and type(key.maker.node_of(data)) is cst.Integer)
 
 
-def _is_renewed(module: Module, key: Value, use: Call, loop: Loop) -> bool:
+def _holds(holder: Value, parts: list[Value]) -> bool:
+    options = [option.unwrapped for part in parts for option in (part, *part.options)]
+    return any(part.unwrapped in options for part in (holder, *flow.members(holder)))
+
+
+def _is_renewed(module: Module, key: Value, loop: Loop) -> bool:
     """Whether the loop replaces the key, or an object that holds it."""
     chain = key.holders
+    writes = (write for write in flow.during(module.record.writes, loop) if not write.owner_is_made_in(loop))
+    return any(w.previous and _holds(w.previous, chain) and not _holds(w.value, chain[:1]) for w in writes)
 
-    def holds(value: Value, parts: list[Value]) -> bool:
-        options = [option.unwrapped for part in parts for option in (part, *part.options)]
-        return any(part.unwrapped in options for part in (value, *flow.members(value)))
 
-    for write in flow.during(module.record.writes, loop):
-        if write.previous is None or write.owner_is_made_in(loop):
-            continue
-        if holds(write.previous, chain) and not holds(write.value, chain[:1]):
-            return True
+def _is_loop_state(key: Value, use: Call, loop: Loop) -> bool:
+    """Whether a library's loop carries the key round."""
     bodies = (a for a in use.context.transforms if a.start > loop.time and not loop.is_written)
-    return any(holds(carried, chain) for body in bodies for carried in body.tracked)
+    return any(_holds(carried, key.holders) for body in bodies for carried in body.tracked)
 
 
 def _where_passed(key: Value, use: Call, loop: Loop) -> Site:

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from mllint.api import Call
 from mllint.api import Activation, Loop, Module, Op, Premise, Role, Site, Transformed, Value, flow
+from mllint.domain.escapes import Reason
 from mllint.domain.kinds import Rebuild
 from mllint.domain.values import Bound
 from mllint.queries import purpose, repetition
@@ -105,19 +107,17 @@ def _periodic_update(module: Module, built: Transformed) -> Loop | None:
     loop = repetition.hot_loop(module, built, least=Pace.PERIODIC)
     if loop is None or not _caches.misses(built, loop):
         return None
-    results = [use.call.result for use in _caches.uses(built)]
-    site = flow.caller_in(built, loop.activation)
-    for write in flow.between(module.record.writes, site.time, getattr(site, "end", site.time) + 1):
-        is_carried = write.activation is loop.activation and write.previous in getattr(site, "values", ())
-        if is_carried and any(flow.depends_on(write.value, result) for result in results):
-            return loop
-    return None
+    call = flow.caller_in(built, loop.activation)
+    if not isinstance(call, Call):
+        return None
+    return loop if any(write.previous in call.values for write in flow.stores(module, call.result)) else None
 
 
 def _is_used(module: Module, built: Transformed, loop: Loop) -> bool:
     is_lowered = bool(flow.calls_on(module, built, "lower")) and repetition.is_training(module, loop)
     is_handed_on = any(call.opaque or call.name.startswith("scipy.") for call in flow.passed_to(module, built))
-    return is_lowered or is_handed_on or any(use.call.is_within(loop) for use in _caches.uses(built))
+    eager_uses = (use.call for use in _caches.uses(built) if use.call.context.trace is None)
+    return is_lowered or is_handed_on or any(call.is_within(loop) for call in eager_uses)
 
 
 def _is_dropped(module: Module, built: Transformed, scope: Loop | Activation, is_direct: bool) -> bool:
@@ -140,6 +140,8 @@ def _is_dropped(module: Module, built: Transformed, scope: Loop | Activation, is
 def _is_amortised(module: Module, built: Transformed, scope: Loop | Activation, is_direct: bool) -> bool:
     """A function that compiles a step for its own long loop is a training run. A loop that does so is not."""
     uses = _caches.uses(built)
+    if any(escape.reason is Reason.UNKNOWN_LIBRARY for escape in module.escapes.of(built, during=scope)):
+        return True  # it may well be a solver
     if is_direct and isinstance(scope, Loop):
         return any(repetition.is_amortised(module, use.call, scope) for use in uses)
     inner_loops = (loop for use in uses for loop in use.call.loops if loop not in built.context.loops)

@@ -101,9 +101,10 @@ def parameters(module: Module) -> Iterator[tuple[Site, Site]]:
     for call in module.method_calls("init") + states:
         is_optimizer = call.receiver is None or call.receiver.role is Role.GRADIENT_TRANSFORMATION
         if is_optimizer and (tree := call.argument(0, "params")) is not None:
-            tree = optimizers.unfiltered(tree)
+            given, tree = tree, optimizers.unfiltered(tree)
+            is_module = tree is not given or any(type(option) is Instance for option in tree.options)
             # Equinox leaves a Python float out of the parameters altogether.
-            is_weak = _is_weak_array if type(tree) is Instance else _is_weak
+            is_weak = _is_weak_array if is_module else _is_weak
             yield from ((leaf, call) for leaf in flow.members(tree) if is_weak(leaf))
 
 

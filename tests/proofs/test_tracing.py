@@ -4,7 +4,7 @@ import jax
 import numpy as np
 import pytest
 
-from tests.proofs.harness import fixed, remedied, run
+from tests.proofs.harness import findings, fixed, remedied, run
 
 
 def test_mll505_host_randomness_under_jit_is_drawn_once():
@@ -168,3 +168,84 @@ def test_mll507_parent_key_returned_after_a_split_repeats_its_draw():
     """
     assert len(np.unique(run(text).draws)) == 1
     assert len(np.unique(run(remedied(text, "MLL507", ("return key,", "return next_key,"))).draws)) == 4
+
+
+def test_mll507_two_splits_of_one_key_have_equal_parts():
+    text = """
+        import jax
+
+        key = jax.random.key(0)
+        first = jax.random.normal(jax.random.split(key, 2)[0])
+        second = jax.random.normal(jax.random.split(key, 4)[0])
+        gap = first - second
+    """
+    assert run(text).gap == 0
+    assert run(remedied(text, "MLL507", ("4)[0]", "4)[1]"))).gap != 0
+
+
+def test_mll507_the_model_knows_which_draws_split_their_key():
+    import inspect
+
+    import jax
+    import jax.numpy as jnp
+
+    from mllint.domain.rows import Action, Trait
+    from mllint.libraries.catalogue import BUILT_IN
+
+    special = {
+        **dict.fromkeys(("choice", "permutation", "orthogonal", "ball"), (3,)),
+        **dict.fromkeys(("categorical", "dirichlet"), (jnp.ones(3),)),
+        "randint": ((), 0, 5),
+        "multivariate_normal": (jnp.ones(2), jnp.eye(2)),
+        "multinomial": (3.0, jnp.ones(2) / 2),
+    }
+    derives_keys = {"split", "fold_in", "clone"}
+    for name, function in inspect.getmembers(jax.random, inspect.isfunction):
+        first, *rest = inspect.signature(function).parameters.values()
+        if first.name == "key" and name not in derives_keys:
+            args = special.get(name, [0.5 for parameter in rest if parameter.default is parameter.empty])
+            steps = str(jax.make_jaxpr(lambda key, f=function, args=args: f(key, *args))(jax.random.key(0)))
+            row = BUILT_IN.row(f"jax.random.{name}")
+            assert row.action is Action.KEY_DRAW, name
+            assert (Trait.SPLITS_KEY in row.traits) == ("random_split" in steps or "random_gamma" in steps), name
+
+
+def test_mll505_a_dict_argument_is_the_functions_own_copy():
+    text = """
+        import jax
+
+        @jax.jit
+        def note(logs, x):
+            logs["x"] = x * 2
+            return logs
+
+        logs = {}
+        again = note(note(logs, 1.0), 2.0)
+    """
+    program = run(text)
+    assert (program.logs, float(program.again["x"])) == ({}, 4.0)
+    assert not findings(text, "MLL505")
+
+
+@pytest.mark.parametrize("stage", ["filter", "take_while"])
+def test_mll505_a_predicate_of_a_pipeline_is_traced(stage):
+    text = f"""
+        import numpy as np
+        import tensorflow as tf
+
+        count = len(list(tf.data.Dataset.range(200).{stage}(lambda row: np.random.rand() < 0.5)))
+    """
+    assert run(text).count in (0, 200)
+    assert findings(text, "MLL505")
+
+
+def test_mll505_nnx_control_flow_is_traced():
+    text = """
+        import jax.numpy as jnp
+        import numpy as np
+        from flax import nnx
+
+        draws = nnx.fori_loop(0, 4, lambda i, v: v.at[i].set(np.random.normal()), jnp.zeros(4))
+    """
+    assert len(np.unique(run(text).draws)) == 1
+    assert findings(text, "MLL505")
