@@ -55,7 +55,8 @@ def test_a_cost_is_reported_once_for_each_hot_call():
         for x in points:
             residual(wave, x, 0.0)
     """
-    assert len(lint(text, "MLL203")) == 1
+    [found] = lint(text, "MLL203")
+    assert (found.line, [step.line for step in found.related]) == (5, [9, 6])
 
 
 def test_drawing_and_splitting_says_that_nothing_repeats():

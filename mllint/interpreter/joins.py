@@ -5,10 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+import libcst as cst
+
 from mllint.domain.context import Path
 from mllint.domain.ops import Op
 from mllint.domain.store import Contents
 from mllint.domain.values import Container, External, Instance, Value
+from mllint.source import syntax
 
 if TYPE_CHECKING:
     from mllint.interpreter.run import Run
@@ -27,6 +30,8 @@ def join(run: Run, values: Sequence[Value], depth: int = 0, paths: Sequence[Path
         values, paths = [values[i] for i in kept], [paths[i] for i in kept]
     options = list(dict.fromkeys(option for value in values for option in value.options))
     present = [option for option in options if option.constant is not None]
+    if any(type(option) is External for option in present):
+        present = [option for option in present if type(option) is External or not _stands_in_for_import(option)]
     if len(present) <= 1:
         only = present[0] if present else values[0]
         only.is_literal = False
@@ -55,6 +60,12 @@ def join(run: Run, values: Sequence[Value], depth: int = 0, paths: Sequence[Path
     if depth < 3 and type(first) is Instance and first.element is not None:
         joined.element = join(run, [option.element or option for option in present], depth + 1)
     return joined
+
+
+def _stands_in_for_import(value: Value) -> bool:
+    """A stub for a library that is not installed. Code that goes on to use the library has it."""
+    handlers = (guard.test for guard in value.context.guards if type(guard.test) is cst.ExceptHandler)
+    return any(syntax.dotted(handler.type) in ("ImportError", "ModuleNotFoundError") for handler in handlers)
 
 
 def _is_none_on(value: Value, path: Path) -> bool:

@@ -20,6 +20,7 @@ from mllint.api import (
     flow,
     rule,
 )
+from mllint.domain.conditions import Condition, Relation
 from mllint.domain.values import Partial
 from mllint.queries import excuses, purpose, repetition
 
@@ -252,7 +253,7 @@ class _FixedKeys:
 
 def _each_time(module: Module, draw: Draw, loop: Loop, key: Key, use: Call) -> Finding:
     site, harm = _where_passed(key.value, use, loop), _outlives(module, draw, loop)
-    is_every_time = repetition.pace(draw.call, loop) and not repetition.happens_once(draw.call, loop)
+    is_every_time = repetition.pace(draw.call, loop) and not any(map(_may_hold_once, draw.call.conditions(within=loop)))
     return Finding(
         site,
         f"`{site.label}` uses the same key on every iteration, so the random numbers repeat",
@@ -267,6 +268,13 @@ def _each_time(module: Module, draw: Draw, loop: Loop, key: Key, use: Call) -> F
         cause=loop,
         subject=key.bits,
     )
+
+
+def _may_hold_once(condition: Condition) -> bool:
+    """`noise is None`, `name not in cache`, `not ready`, or a flag that the loop sets."""
+    if condition.relation is Relation.TRUTH:
+        return not condition.holds or condition.operands[0].op is Op.CARRIED
+    return condition.relation is (Relation.IS if condition.holds else Relation.IN)
 
 
 def _is_same_step(key: Key, loop: Loop) -> bool:

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from typing import NamedTuple
 
-from mllint.api import Call
-from mllint.api import Activation, Loop, Module, Op, Premise, Role, Site, Transformed, Value, flow
+from mllint.api import Activation, Call, Loop, Module, Op, Premise, Role, Site, Transformed, Value, flow
 from mllint.domain.escapes import Reason
 from mllint.domain.kinds import Rebuild
 from mllint.domain.values import Bound
@@ -53,6 +53,27 @@ def candidates(module: Module) -> list[Rebuilt]:
             if result is not None and (result.recompiles or _is_worth_a_note(built)):
                 found.append(result)
     return found
+
+
+@remembered
+def _by_hot_call(module: Module) -> dict[tuple[object, bool], list[Rebuilt]]:
+    index = defaultdict(list)
+    for rebuilt in candidates(module):
+        if rebuilt.loop is not None and all(premise.holds for premise in rebuilt.because):
+            index[rebuilt.hot_call, rebuilt.recompiles].append(rebuilt)
+    return dict(index.items())
+
+
+def steps(module: Module, rebuilt: Rebuilt) -> list[tuple[Site, str]]:
+    """Where it is built, and the other builds that the same call leads to, which are reported with it."""
+    others = {
+        other.site.node: other.site for other in _by_hot_call(module).get((rebuilt.hot_call, rebuilt.recompiles), ())
+    }
+    others.pop(rebuilt.site.node, None)
+    return [
+        (rebuilt.built, "it is built here"),
+        *((site, "the same call rebuilds this too") for site in others.values()),
+    ]
 
 
 def _is_worth_a_note(built: Transformed) -> bool:

@@ -58,6 +58,7 @@ def check(module: Module) -> Iterator[Finding]:
                 if is_bare
                 else "build it once, outside the step",
                 because=rebuilt.because,
+                related=_rebuilding.steps(module, rebuilt),
                 subject=rebuilt.hot_call,
                 fix=partial(_hoisting.hoist, module, rebuilt),
             )

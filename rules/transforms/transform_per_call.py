@@ -68,7 +68,7 @@ def check(module: Module) -> Iterator[Finding]:
                 if built.transform.control_flow
                 else "build it once, at module level or in `__init__`, and pass what changes as arguments",
                 because=rebuilt.because,
-                related=[(built, "it is built here")],
+                related=_rebuilding.steps(module, rebuilt),
                 harm=_caches.first_use(built, "this call compiles"),
                 conditional=f"each eager call of `{caller.name}` compiles `{built.call.title}` again: {reason}",
                 fix=partial(_hoisting.hoist, module, rebuilt),
