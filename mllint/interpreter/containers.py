@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 
 _MOST_ITEMS = 128
+_MOST_ENTRIES_KEPT = 32
 
 
 def make(run: Run, node: cst.CSTNode, kind: str, values: list[Value]) -> Container:
@@ -80,6 +81,10 @@ def put(run: Run, container: Container, key: Value, value: Value) -> None:
     container.items, container.element = None, join(run, [*known, value])
     container.keys = key
     if container.entries and not key.is_constant:  # any of them may be the one that is replaced
+        if len(container.entries) > _MOST_ENTRIES_KEPT:
+            # Each such write would touch them all, so they are no longer told apart. No branch undoes that.
+            container.element = join(run, [container.element, *container.entries.values()])
+            container.entries = {}
         for name, entry in list(container.entries.items()):
             run.store(container.entries, name, join(run, [entry, value]), container.time)
 

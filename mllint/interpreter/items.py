@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from mllint.interpreter.run import Run
 
 _MOST_KEYS = 8
+_MOST_ENTRIES = 64
 
 
 def read(run: Run, owner: Value, index: Value, node: cst.CSTNode) -> Value:
@@ -73,6 +74,8 @@ def _from_container(run: Run, owner: Container, index: Value, node: cst.CSTNode)
         return owner.items[index.constant]
     if owner.default is not None:
         return owner.default
+    if not index.is_constant and len(owner.entries or ()) > _MOST_ENTRIES:
+        return Value(run, node, Op.ITEM, (owner, index))
     known = [owner.element] if index.is_constant and owner.element else [] if index.is_constant else owner.contents()
     if not known:
         return Value(run, node, Op.ITEM, (owner, index))

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from itertools import islice
 from typing import TYPE_CHECKING
 
 import libcst as cst
@@ -39,15 +41,16 @@ def _does_nothing(node: cst.CSTNode) -> bool:
 
 
 def of(run: Run, cls: Class, name: str) -> list[Value]:
-    """The definitions of `name` in subclasses in the checked file and in the class's own. None if there are many."""
-    subclasses = [sub for sub in _subclasses(run, cls) if name in sub.frame.scope.bindings]
+    """The definitions of `name` in subclasses in the checked file and in the class's own. Nothing if there are many."""
+    overriding = (sub for sub in _subclasses(run, cls) if name in sub.frame.scope.bindings)
+    subclasses = list(islice(overriding, _MOST_OVERRIDES + 1))
     if len(subclasses) > _MOST_OVERRIDES:
         return []
     found = (names.variable(run, sub.frame, name) for sub in subclasses)
     return [member for member in found if type(member) is not Function or not is_abstract(member)]
 
 
-def _subclasses(run: Run, cls: Class) -> list[Class]:
+def _subclasses(run: Run, cls: Class) -> Iterator[Class]:
     home = cls.context.frame
     if home.lazy_context is not None and home.parent is None and cls not in run.searched:
         run.searched.add(cls)
@@ -55,4 +58,4 @@ def _subclasses(run: Run, cls: Class) -> list[Class]:
             argument = home.tree.parent(read)
             if type(argument) is cst.Arg and type(definition := home.tree.parent(argument)) is cst.ClassDef:
                 names.variable(run, home, definition.name.value)
-    return [sub for sub in run.subclasses.get(cls, ()) if sub.tree is run.tree or sub.tree is cls.tree]
+    return (sub for sub in run.subclasses.get(cls, ()) if sub.tree is run.tree or sub.tree is cls.tree)

@@ -14,11 +14,14 @@ if TYPE_CHECKING:
     from mllint.interpreter.run import Run
 
 _MOST_INHERITED = 3
+_LARGEST_BASE = 50
+"""In members. A base is read again for each subclass."""
 
 
 def setting_methods(run: Run, cls: Class) -> list[Function]:
     """The checked file's methods that alone give a value to an attribute that another reads, the least needy first."""
     own = [ancestor for ancestor in cls.lineage[: _MOST_INHERITED + 1] if ancestor.tree is run.tree]
+    own = [ancestor for ancestor in own if ancestor is cls or len(ancestor.frame.scope.bindings) <= _LARGEST_BASE]
     scopes = (scope for ancestor in own for scope in ancestor.frame.scope.children)
     uses = [(s.node, *_uses(run, s.node)) for s in scopes if type(s.node) is cst.FunctionDef]
     built = {name for node, stored, _ in uses if node.name.value == "__init__" for name in stored}
