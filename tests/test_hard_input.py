@@ -1,5 +1,6 @@
 """Programs that are hard on the analysis. Each holds one real mistake, which must be found, with no internal error."""
 
+import re
 import subprocess
 import sys
 from textwrap import dedent, indent
@@ -7,8 +8,9 @@ from textwrap import dedent, indent
 import pytest
 
 from mllint import lint_paths, lint_source
-from mllint.frameworks import catalogue, jax, numpy, operations, torch
-from mllint.interpreter import dispatch
+from mllint.domain import operations
+from mllint.interpreter import standard_library
+from mllint.libraries import catalogue, hooks
 from tests.marks import marks_in, missed, unexpected
 
 IMPORTS = """\
@@ -26,8 +28,9 @@ def last_resort():
 # Unlike the other, this stays a mistake whatever the program has done to the default dtype.
 LOCAL_MISTAKE = """
 def last_resort():
-    torch.ones(2).to("cuda")  # expect: MLL606
-    return 1
+    ones = torch.ones(2)
+    ones.to("cuda")  # expect: MLL606
+    return ones
 """
 FLOAT64_SOURCE = "import numpy as np\nimport torch\n\ndef load():\n    return torch.from_numpy(np.zeros((1, 2)))\n"
 USE_OF_LOAD = "from torch import nn\nnn.Linear(2, 2)(load())  # expect: MLL401\n"
@@ -527,9 +530,9 @@ METHODS = """
 
 def modelled_functions():
     """Read from the tables, so a newly modelled call is tested too."""
-    tables = (dispatch.FUNCTIONS, catalogue.TRANSFORMS, catalogue.LOSSES, catalogue._KINDS, catalogue.HOST_CALLBACKS)
-    names = set().union(*tables, catalogue.SEQUENTIALS, torch.CLIPS, torch.GRADIENT_SWITCHES, torch.FUNCTIONAL_DROPOUTS)
-    names.update(jax.PURE_UPDATES, jax.STATE_COLLECTORS, numpy.READERS, ["jax.random.split", "jax.random.fold_in"])
+    files = [file for folder in ("python", *catalogue.built_in_packages()) for file in catalogue.built_in(folder)]
+    rows = (name for file in files if file.path.endswith("model.toml") for name in file.entries)
+    names = {name for name in (*rows, *hooks.handles, *standard_library.MODELS) if re.fullmatch(r"\w+(\.\w+)+", name)}
     libraries = ["torch", "numpy", "jax.numpy", "tensorflow"]
     return sorted(names.union(f"{library}.{name}" for library in libraries for name in operations.EFFECTS))
 

@@ -22,7 +22,6 @@ from mllint.api import (
     syntax,
 )
 from mllint.domain import operations
-from mllint.domain.conditions import Relation
 from mllint.domain.operations import Effect
 from mllint.domain.rows import Trait
 from mllint.queries import conversions
@@ -145,19 +144,10 @@ def _is_pure(module: Module, call: Call) -> bool:
         return False  # a plot
     if receiver.library == "numpy" and operations.EFFECTS[op] is Effect.COMBINE:
         return False  # an array of objects, such as sets
-    is_computed |= _is_checked_to_be_array(receiver, call) or _is_optional_array(receiver)
+    is_computed |= _is_checked_to_be_array(receiver, call)
     return (
         receiver.is_array or is_computed or call.method in operations.ARRAY_METHODS or _is_batch(module, receiver, call)
     )
-
-
-def _is_optional_array(value: Value) -> bool:
-    """An array on one path, and on the others what was passed in and tested for None."""
-    arrays = [option for option in value.options if option.is_array]
-    tested = {
-        c.operands[0] for array in arrays for c in array.conditions() if c.relation is Relation.IS and not c.holds
-    }
-    return bool(arrays) and all(option.is_array or option in tested for option in value.options)
 
 
 def _is_checked_to_be_array(value: Value, call: Call) -> bool:
