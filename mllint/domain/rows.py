@@ -19,12 +19,29 @@ class Action(StrEnum):
     BACKWARD = auto()
     CLIP = auto()
     CLOCK = auto()
+    COLLECTIVE = auto()
+    """Every process of a distributed run must make this call."""
     DROPOUT = auto()
+    FIT = auto()
+    """A library runs the training loop."""
     HOST_DRAW = auto()
     KEY_DRAW = auto()
     """Draws the numbers that a random key determines."""
+    MODEL_LOSS = auto()
+    """A model's own loss, on logits that the caller gives."""
+    PREPARE = auto()
+    """Wraps the models and shards the loaders among its arguments, for a distributed run."""
+    REPLICATE = auto()
+    """Wraps a model, so that a forward pass through the wrapper averages the gradients over all processes."""
+    SEED = auto()
+    """Seeds PyTorch's global generator."""
+    SHARD = auto()
+    """Makes a sampler that gives each process its share of a data set."""
     STEP = auto()
+    TOKENIZE = auto()
     UNSCALE = auto()
+    UNWRAP = auto()
+    """Gives the model inside a distributed wrapper."""
     UPDATE = auto()
     """Applies updates to parameters, and returns the new ones."""
     ZERO_GRAD = auto()
@@ -36,6 +53,13 @@ SLOTS: dict[Action, tuple[str, ...]] = {
     Action.BACKWARD: ("loss",),
     Action.DROPOUT: ("rate", "training"),
     Action.KEY_DRAW: ("key",),
+    Action.COLLECTIVE: ("tensor", "into", "group"),
+    Action.FIT: ("model",),
+    Action.MODEL_LOSS: ("logits", "labels"),
+    Action.REPLICATE: ("model", "group", "buffers"),
+    Action.SEED: ("seed", "apart"),
+    Action.SHARD: ("dataset", "replicas", "shuffle", "seed"),
+    Action.TOKENIZE: ("text",),
     Action.STEP: ("optimizer",),
     Action.UNSCALE: ("optimizer",),
     Action.ZERO_GRAD: ("optimizer",),
@@ -72,6 +96,29 @@ class Trait(StrEnum):
     SWITCHES_OWN_MODE = auto()
     TAKES_CLASS_INDICES = auto()
     TRAINABLE = auto()
+
+    # Of text models, tokenizers and collators.
+    ADDS_END_TOKENS = auto()
+    BIDIRECTIONAL = auto()
+    CAUSAL = auto()
+    CHECKPOINTS_IN_TRAINING = auto()
+    """It switches on activation checkpointing, which works only in training mode."""
+    END_TOKEN = auto()
+    HAS_DROPOUT = auto()
+    MASKS_PAD_LABELS = auto()
+    PAD_TOKEN = auto()
+    PADS = auto()
+    """It pads a batch unless it is told not to."""
+    SHIFTS_LABELS = auto()
+    """Its loss compares each position's logits with the next position's label."""
+
+    # Of distributed runs.
+    COUNTS_PROCESSES = auto()
+    """The number of processes; for a truth value, that there are several."""
+    GATHERS_WITHOUT_GRADIENT = auto()
+    HAS_BUFFERS = auto()
+    MAIN_PROCESS_ONLY = auto()
+    """A decorator that skips its function on every other process."""
 
     # Of functions, methods and attributes.
     BUILDS_SUBCLASS = auto()

@@ -11,7 +11,7 @@ from mllint.domain.events import Call, Write
 from mllint.domain.facts import ROLE
 from mllint.domain.kinds import Role
 from mllint.domain.ops import Op
-from mllint.domain.rows import Trait
+from mllint.domain.rows import Row, Trait
 from mllint.domain.values import Instance, Transformed, Value
 from mllint.interpreter import dispatch
 from mllint.libraries import hooks
@@ -34,6 +34,10 @@ if TYPE_CHECKING:
 
 _PACKAGES = {"tf": "tensorflow", "tf.data": "tensorflow", "tf.Module": "tensorflow", "linen": "flax", "nnx": "flax"}
 """For the values of `Value.library` that are not a package's name."""
+
+
+def _function_node(call: Call) -> cst.BaseExpression | None:
+    return call.node.func if type(call.node) is cst.Call and call.written is call else None
 
 
 class Behaviour:
@@ -65,13 +69,19 @@ class Behaviour:
             dispatch.note_method(run, call, callee, "__call__")
             return dispatch.result_of(run, call)
         hook = callee.call and hooks.handles_calls_of.get(callee.call.name)
-        if hook is None and type(callee) is Instance and callee.member_row("__call__"):
+        is_instance = type(callee) is Instance and callee.member_row("__call__")
+        if hook is None and (is_instance or self._member_by_name(callee, _function_node(call), "__call__")):
             dispatch.note_method(run, call, callee, "__call__")
             return self.call_method(run, call, callee)
         return hook(run, call, callee) if hook else None
 
     def call_method(self, run: Run, call: Call, receiver: Value) -> Value | None:
-        row = receiver.member_row(call.method) or self.names.convention(call.method)
+        written = _function_node(call) if call.method == "__call__" else call.receiver_node
+        row = (
+            receiver.member_row(call.method)
+            or self._member_by_name(receiver, written, call.method)
+            or self.names.convention(call.method)
+        )
         dispatch.note_row(run, call, row)
         own = row and hooks.handles.get(row.name)
         general = hooks.handles_methods_of.get((self._library_of(receiver), receiver.role))
@@ -84,6 +94,14 @@ class Behaviour:
             or (arrays.call_method(run, call, receiver) if type(receiver) is not Instance else None)
             or self._call_pipeline(run, call, receiver)
         )
+
+    def _member_by_name(self, value: Value, written: cst.CSTNode | None, member: str) -> Row | None:
+        if type(value) is not Value or value.role is not None or value.library is not None:
+            return None
+        name = written.attr if type(written) is cst.Attribute else written
+        own = name.value.lstrip("_") if type(name) is cst.Name else ""
+        row = self.names.class_called((own, *(f".{read}" for read in value.members or ())))
+        return row and row.members.get(member)
 
     def _call_pipeline(self, run: Run, call: Call, receiver: Value) -> Value | None:
         if type(receiver) is Instance or not conventions.is_pipeline_map(call, receiver):

@@ -127,6 +127,11 @@ class Catalogue:
             self._conventions[method] = file.method_row(method)
         return self._conventions[method]
 
+    def class_called(self, names: Iterable[str]) -> Row | None:
+        """The class that an unknown object is taken to have when it goes by one of these names."""
+        files = (*self._own, *built_in("shared"))
+        return next((self.row(f.receivers[name]) for name in names for f in files if name in f.receivers), None)
+
     def array_library(self, namespace: str) -> str | None:
         """The array library behind a module of array functions."""
         return next((file.arrays[namespace] for file in self.files(namespace) if namespace in file.arrays), None)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Generic, TypeVar
 if TYPE_CHECKING:
     from mllint.domain.events import Call
     from mllint.domain.kinds import Role
+    from mllint.domain.rows import Row
     from mllint.domain.values import Value
     from mllint.interpreter.run import Run
 
@@ -32,6 +33,8 @@ handles_methods_of: Hooks[tuple[str, Role | None], Callable[[Run, Call, Value], 
 """Every method of the objects with this library and role."""
 handles_calls_of: Hooks[str, Callable[[Run, Call, Value], Value | None]] = Hooks()
 """Calls of the objects that this class or function makes."""
+handles_constructors_of: Hooks[str, Callable[[Run, Call, Row], Value]] = Hooks()
+"""Calls of every class that derives from this one."""
 handles_attributes_of: Hooks[str, Callable[[Run, Value, Value, str], None]] = Hooks()
 """Given an attribute's value, its owner and its name, adds what is known. By the owner's library."""
 handles_items_of: Hooks[str, Callable[[Run, Value, Value, Value], None]] = Hooks()

@@ -31,6 +31,7 @@ _SECTIONS = {
     "function": dict,
     "constant": dict,
     "method": dict,
+    "receiver": dict,
 }
 
 
@@ -74,6 +75,7 @@ class ModelFile:
             for namespace in expand(str(key))
         }
         self.methods: dict[str, Table] = self._expanded(document.get("method", {}), "method", dict)
+        self.receivers: dict[str, str] = self._expanded(document.get("receiver", {}), "receiver", str)
         self.entries: dict[str, tuple[str, Table]] = {
             name: (section, table)
             for section in ("class", "constant", "function")

@@ -15,8 +15,6 @@ from mllint.libraries.shared.models import submodules
 from mllint.queries import flow, repetition
 from mllint.queries.module import Module
 
-_FAMILIES_WITH_BATCH_NORM = ("resnet", "resnext", "wide_resnet", "densenet", "mobilenet", "efficientnet", "inception")
-
 
 def _kind(value: Value) -> Kind | None:
     is_library_layer = type(value) is Instance and value.cls is None and not value.has(Trait.DEFINITION_ONLY)
@@ -56,8 +54,6 @@ def _has_mode(layer: Value) -> bool:
     kind, options = _kind(layer), layer.call
     if kind is None or options is None or layer.row is None:
         return False
-    if layer.name == "timm.create_model":
-        return str(options.constant(0, "model_name", "")).startswith(_FAMILIES_WITH_BATCH_NORM)
     if layer.has(Trait.RECURRENT) and options.constant(2, "num_layers", 1) == 1:
         return False  # its dropout lies between layers
     if (switch := options.passed(layer.row.mode_with)) is not None:

@@ -10,10 +10,12 @@ from mllint.domain.kinds import Role
 from mllint.domain.values import Value
 from mllint.interpreter import attributes, containers, dispatch, loops
 from mllint.libraries.hooks import (
+    handles,
     handles_methods_of,
 )
 from mllint.libraries.shared import (
     models,
+    wrappers,
 )
 
 if TYPE_CHECKING:
@@ -43,3 +45,8 @@ def _fit(run: Run, call: Call, trainer: Value) -> Value | None:
         batch = containers.next_of(run, source, call.node, None)
         loops.repeat(run, call.node, source, lambda: dispatch.invoke(run, call.node, step, [batch], synthetic=True))
     return dispatch.result_of(run, call)
+
+
+@handles("lightning.Fabric.setup", "lightning.Fabric.setup_module")
+def _setup(run: Run, call: Call) -> None:
+    wrappers.wrap_models_among(run, call)

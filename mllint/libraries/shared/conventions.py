@@ -58,8 +58,6 @@ def call_method(run: Run, call: Call, receiver: Value) -> Value | None:
         return dispatch.invoke(run, call.node, call.values[0], [])  # an optimizer's closure
     if method == "scale" and len(call.args) == 1 and receiver.role in (Role.SCALER, None):
         return dispatch.result_of(run, call, Op.SCALE_LOSS, call.args[0]).like(call.args[0])
-    if method == "prepare" and len(call.args) > 1 and not call.has_unknown_arguments:
-        return containers.make(run, call.node, "tuple", call.args)  # Accelerate hands its arguments back
     if call.action is not None or (method == "step" and not call.values):
         return dispatch.result_of(run, call)
     return None

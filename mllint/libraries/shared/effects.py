@@ -12,6 +12,7 @@ from mllint.domain.ops import Op
 from mllint.domain.rows import Argument, Trait
 from mllint.domain.values import SOME_AXES, Value
 from mllint.interpreter import containers, dispatch, loops
+from mllint.libraries.hooks import handles_constructors_of
 from mllint.libraries.shared import (
     losses,
     objects,
@@ -36,7 +37,8 @@ def apply(run: Run, call: Call) -> Value | None:
     if row.transform is not None:
         return transforms.build(run, call)
     if row.is_class and row.array is None:
-        return objects.construct(run, call, row, call.name or row.name)
+        hook = next(filter(None, map(handles_constructors_of.get, row.ancestors)), None)
+        return hook(run, call, row) if hook else objects.construct(run, call, row, call.name or row.name)
     if row.loss is not None:
         return losses.call_loss(run, call, call.name or row.name, call)
     return _returned(run, call, row.returns)
@@ -64,7 +66,9 @@ def _returned(run: Run, call: Call, returns: Argument | str | None) -> Value | N
         return call.args[0] if len(call.args) == 1 else containers.make(run, call.node, "tuple", list(call.args))
     if (row := run.libraries.names.row(returns)) is not None and row.is_class:
         return objects.construct(run, call, row, returns)
-    return describe(run, dispatch.result_of(run, call, Op.READ if "[" in returns else Op.CALL), returns)
+    result = describe(run, dispatch.result_of(run, call, Op.READ if "[" in returns else Op.CALL), returns)
+    result.is_repeatable = call.has(Trait.BY_RANK) or call.has(Trait.COUNTS_PROCESSES)
+    return result
 
 
 def describe(run: Run, value: Value, description: str) -> Value:

@@ -39,11 +39,11 @@ def call_model(run: Run, call: Call, model: Value) -> Value:
                 return result if not call.opaque else unknown_output(run, call, model)
     if type(model) is Instance and model.layers is not None and call.values:
         return _chain(run, call, model)
-    if type(model) is not Instance or model.cls is not None or model.call is None or not call.values:
+    if type(model) is not Instance or model.cls is not None or model.call is None:
         return unknown_output(run, call, model)
     if (hook := handles_calls_of.get(model.name)) and (output := hook(run, call, model)):
         return output
-    if model.has(Trait.LOADED_IN_EVAL_MODE):
+    if not call.values:
         return unknown_output(run, call, model)
     return _apply_layer(run, call, model, model.call, (model.row and model.row.kind) or Kind(Role.MODEL, ""))
 

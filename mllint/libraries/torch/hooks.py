@@ -22,7 +22,7 @@ from mllint.libraries.shared import (
     models,
     transforms,
 )
-from mllint.libraries.torch import loaders  # noqa: F401  (importing it registers its hooks)
+from mllint.libraries.torch import distributed, loaders  # noqa: F401  (importing them registers their hooks)
 
 if TYPE_CHECKING:
     from mllint.interpreter.run import Run
@@ -81,14 +81,6 @@ def _functional_call(run: Run, call: Call) -> Value:
     result = Value(run, call.node, Op.FORWARD, tuple(call.args[1:]) or call.values)
     result.call = call
     return result
-
-
-@handles("torch.nn.DataParallel", "torch.nn.DistributedDataParallel")
-def _wrapper(run: Run, call: Call) -> Value | None:
-    model = call.argument(0, "module")
-    if model is not None:
-        model.members = {"module": model, **(model.members or {})}
-    return model
 
 
 @handles("torch.autograd.Variable")
