@@ -84,3 +84,20 @@ class Diagnostic(NamedTuple):
     cell: int | None = None
     related: tuple[Related, ...] = ()
     fix: Fix | None = None
+
+
+class Gap(NamedTuple):
+    """Where the analysis lost track. The place's message says how."""
+
+    reason: str
+    place: Related
+    help: str
+
+
+class Coverage(NamedTuple):
+    """What the analysis made of one training loop or traced step."""
+
+    kind: str
+    place: Related
+    recognised: dict[str, str]
+    gaps: tuple[Gap, ...]

@@ -11,7 +11,7 @@ from contextlib import suppress
 from functools import cache
 from typing import Any
 
-from mllint.diagnostics import Diagnostic, Edit, Fix, Related, Safety, Severity
+from mllint.diagnostics import Coverage, Diagnostic, Edit, Fix, Gap, Related, Safety, Severity
 from mllint.engine.models import model_files, own_catalogue
 from mllint.engine.packs import installation_digest
 from mllint.engine.results import LintResult
@@ -62,7 +62,8 @@ class Cache:
                 return None
             diagnostics = [_revive(*fields) for fields in entry["diagnostics"]]
             dependencies, missing = frozenset(entry["digests"]) - {path}, frozenset(entry["missing"])
-            return LintResult(diagnostics, dependencies, missing, tuple(entry["leads"]), entry["leads_to_ml"])
+            coverage = tuple(_revive_coverage(*fields) for fields in entry["coverage"])
+            return LintResult(diagnostics, dependencies, missing, tuple(entry["leads"]), entry["leads_to_ml"], coverage)
         except (AttributeError, KeyError, TypeError, ValueError):
             return None
 
@@ -76,6 +77,7 @@ class Cache:
             "key": self._key(list(digests), settings),
             "digests": dict(digests),
             "missing": sorted(result.missing),
+            "coverage": result.coverage,
             "leads": result.leads,
             "leads_to_ml": result.leads_to_ml,
             "diagnostics": [(found, [vars(step) for step in found.related]) for found in result.diagnostics],
@@ -146,3 +148,8 @@ def _revive(fields: Any, step_attributes: Any) -> Diagnostic:
         related=tuple(Related(*step).having(**more) for step, more in zip(raw.related, step_attributes, strict=True)),
         fix=raw.fix and Fix(Safety(raw.fix[0]), raw.fix[1], tuple(Edit(*edit) for edit in raw.fix[2])),
     )
+
+
+def _revive_coverage(kind: str, place: Any, recognised: Any, gaps: Any) -> Coverage:
+    revived = tuple(Gap(reason, Related(*where), advice) for reason, where, advice in gaps)
+    return Coverage(kind, Related(*place), dict(recognised), revived)

@@ -8,14 +8,15 @@ from typing import NamedTuple
 
 import libcst as cst
 
-from mllint.diagnostics import Diagnostic, Related, Severity
+from mllint.diagnostics import Coverage, Diagnostic, Gap, Related, Severity
 from mllint.domain.context import Site
 from mllint.engine import edits
 from mllint.engine.finding import Finding
 from mllint.engine.rule import Rule
+from mllint.engine.run_rules import failure
 from mllint.engine.verdict import Verdict, decide
 from mllint.libraries.catalogue import BUILT_IN, Catalogue
-from mllint.queries import purpose
+from mllint.queries import coverage, purpose
 from mllint.queries.module import Module
 from mllint.source.positions import positions
 from mllint.source.project import Imports, Project
@@ -45,6 +46,7 @@ class CheckResult(NamedTuple):
     missing: frozenset[str]
     """Paths where an import was looked for in vain."""
     imports_resolved: bool
+    coverage: list[Coverage]
 
 
 class _Report(NamedTuple):
@@ -85,9 +87,27 @@ def check_code(
         for report in reports.get(rule.code, ()):
             if not any(_gives_way(report, other) for other in better):
                 candidates.append(_candidate(module, rule, report, withheld=not is_shown(report)))
-    return CheckResult(
-        candidates, frozenset(imports.dependencies - {path}), frozenset(imports.missing), imports.resolved
-    )
+    try:
+        units = _coverage(module)
+    except Exception as error:  # the findings stand without it
+        reason = f"working out the coverage failed with {type(error).__name__}: {error}"
+        candidates.append(Candidate(failure("MLL903", reason, path), (1, 1)))
+        units = []
+    dependencies, missing = frozenset(imports.dependencies - {path}), frozenset(imports.missing)
+    return CheckResult(candidates, dependencies, missing, imports.resolved, units)
+
+
+def _coverage(module: Module) -> list[Coverage]:
+    return [
+        Coverage(
+            unit.kind,
+            _step(unit.at, ""),
+            unit.recognised,
+            tuple(Gap(lost.reason, _step(lost.at, lost.message), lost.help) for lost in unit.lost),
+        )
+        for unit in coverage.units(module)
+        if not purpose.is_test(unit.at)
+    ]
 
 
 def _reportable(module: Module, rule: Rule, findings: Iterable[Finding]) -> list[_Report]:

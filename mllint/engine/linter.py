@@ -199,7 +199,7 @@ class Linter:
             result, resolved = self._analyse(document, path, suppressions) if analysed else self._skim(code)
         except SourceError as error:
             result, resolved = LintResult([source_failure(error, path)]), False
-        found = result.diagnostics
+        found, coverage = result.diagnostics, tuple(document.place_coverage(unit, path) for unit in result.coverage)
         unused = []
         if resolved and not document.broken and not any(diagnostic.code in FAILURE_CODES for diagnostic in found):
             unused = list(suppressions.unused(path, lambda selector: self._has_run(selector, path)))
@@ -212,7 +212,9 @@ class Linter:
             result = result._replace(dependencies=result.dependencies | consulted)
         broken = [source_failure(error, path, cell) for cell, error in document.broken]
         diagnostics = [*map(document.place, found + unused), *broken]
-        return LintResult(diagnostics, result.dependencies, result.missing.union(own.missing), own.files, leads_to_ml)
+        return LintResult(
+            diagnostics, result.dependencies, result.missing.union(own.missing), own.files, leads_to_ml, coverage
+        )
 
     def _skim(self, code: str) -> tuple[LintResult, bool]:
         check_syntax(code)
@@ -223,7 +225,8 @@ class Linter:
         checked = self._run_rules(document, path, self._rules(path))
         shown = [found.diagnostic for found in checked.candidates if not found.withheld]
         kept = shown if self.settings.disable_noqa else unsuppressed(checked.candidates, suppressions)
-        return LintResult(kept, checked.dependencies - {path}, checked.missing), checked.imports_resolved
+        result = LintResult(kept, checked.dependencies - {path}, checked.missing, coverage=tuple(checked.coverage))
+        return result, checked.imports_resolved
 
     def _rules(self, path: str) -> list[Rule]:
         return [rule for rule in all_rules() if rule not in RUN_RULES and is_enabled(rule, self.settings, path)]

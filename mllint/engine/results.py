@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from mllint.diagnostics import Diagnostic, Safety
+from mllint.diagnostics import Coverage, Diagnostic, Safety
 
 
 class LintResult(NamedTuple):
@@ -16,6 +16,8 @@ class LintResult(NamedTuple):
     leads: tuple[str, ...] = ()
     """For a file that imports no ML library itself, the first-party files that it imports."""
     leads_to_ml: bool = False
+    coverage: tuple[Coverage, ...] = ()
+    """Also of the imported loops and steps that the file runs."""
 
 
 class FixResult(NamedTuple):
@@ -45,3 +47,13 @@ def is_fixable(diagnostic: Diagnostic, unsafe: bool) -> bool:
 
 def in_order(diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]:
     return sorted(diagnostics, key=lambda d: (d.path, d.cell or 0, d.line, d.column, d.code, d.message))
+
+
+def best_coverage(coverage: Iterable[Coverage]) -> list[Coverage]:
+    """In order, and each place once: a file that calls a loop may know more about it than its own file does."""
+
+    def place(unit: Coverage) -> tuple[str, int, int, int, str]:
+        return unit.place.path, unit.place.cell or 0, unit.place.line, unit.place.column, unit.kind
+
+    worst_first = sorted(coverage, key=lambda unit: (-len(unit.gaps), len(unit.recognised), ascii(unit)))
+    return sorted({place(unit): unit for unit in worst_first}.values(), key=place)

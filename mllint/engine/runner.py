@@ -6,8 +6,8 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from mllint.diagnostics import Diagnostic
-from mllint.engine.results import FixedFile, LintResult, in_order, is_fixable
+from mllint.diagnostics import Coverage, Diagnostic
+from mllint.engine.results import FixedFile, LintResult, best_coverage, in_order, is_fixable
 from mllint.engine.run_rules import source_failure
 from mllint.engine.settings import Settings, SettingsFinder
 from mllint.source.decoding import is_notebook
@@ -28,6 +28,7 @@ class RunResult(NamedTuple):
     fixed: list[Diagnostic]
     changes: dict[str, FixedFile]
     """For a dry run, the files that fixing would change."""
+    coverage: Sequence[Coverage] = ()
 
 
 def usable_cores() -> int:
@@ -51,15 +52,23 @@ class Runner:
         """The fixes that have reached the disk so far."""
 
     def lint(self, files: Sequence[str]) -> RunResult:
-        return RunResult(_findings(self._lint(files)), [], {})
+        results = self._lint(files)
+        return RunResult(_findings(results), [], {}, _coverage(results))
 
     def dry_run(self, files: Sequence[str]) -> RunResult:
         """What `fix` would do, writing nothing."""
         results = self._lint(files)
         changes = self._plan_fixes(results, files)
-        results.update((path, LintResult(change.diagnostics)) for path, change in changes.items())
+        results.update(
+            (path, results[path]._replace(diagnostics=change.diagnostics)) for path, change in changes.items()
+        )
         changes = {path: change for path, change in changes.items() if change.after != change.before}
-        return RunResult(_findings(results), [fixed for change in changes.values() for fixed in change.fixed], changes)
+        return RunResult(
+            _findings(results),
+            [fixed for change in changes.values() for fixed in change.fixed],
+            changes,
+            _coverage(results),
+        )
 
     def fix(self, files: Sequence[str]) -> RunResult:
         """Each round plans every fix before it writes any, so the outcome does not depend on the order of files."""
@@ -84,7 +93,7 @@ class Runner:
             results.update(self._lint(affected))
             refused = {failure.path for failure in failures}
             pending = [path for path in affected if path not in refused]
-        return RunResult(in_order(dict.fromkeys(_findings(results) + failures)), self.fixed, {})
+        return RunResult(in_order(dict.fromkeys(_findings(results) + failures)), self.fixed, {}, _coverage(results))
 
     def _write(self, path: str, change: FixedFile, failures: list[Diagnostic]) -> bool:
         from mllint.engine.writing import interrupts_deferred, replace_file
@@ -159,3 +168,7 @@ def _weight(path: str) -> int:
 
 def _findings(results: dict[str, LintResult]) -> list[Diagnostic]:
     return in_order(found for result in results.values() for found in result.diagnostics)
+
+
+def _coverage(results: dict[str, LintResult]) -> list[Coverage]:
+    return best_coverage(unit for result in results.values() for unit in result.coverage)

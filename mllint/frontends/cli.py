@@ -54,6 +54,7 @@ def _job_count(context: click.Context, parameter: click.Parameter, value: str) -
 @click.option("--fix", is_flag=True, help="Apply safe fixes, and report what is left.")
 @click.option("--unsafe-fixes/--no-unsafe-fixes", default=None, help="Include fixes that may change behaviour.")
 @click.option("--diff", is_flag=True, help="Print the fixes as a diff, and write nothing.")
+@click.option("--coverage", is_flag=True, help="Print what was understood of each training loop, not the findings.")
 @click.option("--format", "--output-format", type=click.Choice(FORMATS), help="Default: full on a terminal, else text.")
 @click.option("-o", "--output-file", metavar="FILE", help="Write the report to a file.")
 @click.option("--show-source", is_flag=True, help="In the text format, show each finding's line.")
@@ -106,6 +107,10 @@ def _check_combination(options: Options, config_and_isolated: bool) -> None:
         raise click.UsageError("--config and --isolated cannot be used together")
     if options.write_baseline and (options.fix or options.diff):
         raise click.UsageError("--write-baseline cannot be used with --fix or --diff")
+    if options.coverage and (options.fix or options.diff or options.write_baseline):
+        raise click.UsageError("--coverage cannot be used with --fix, --diff or --write-baseline")
+    if options.coverage and options.format not in (None, "text", "full", "json"):
+        raise click.UsageError(f"--coverage has no {options.format} format: use text or json")
     if "-" in options.paths and len(options.paths) > 1:
         raise click.UsageError("`-` (standard input) cannot be used with other paths")
 

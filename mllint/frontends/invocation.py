@@ -8,7 +8,8 @@ from typing import NamedTuple, TextIO
 from mllint.diagnostics import Diagnostic
 from mllint.engine.discovery import discover, is_excluded
 from mllint.engine.placement import Placement
-from mllint.engine.results import in_order
+from mllint.engine.results import best_coverage, in_order
+from mllint.engine.run_rules import FAILURE_CODES
 from mllint.engine.runner import Runner, RunResult
 from mllint.engine.settings import SettingsError, SettingsFinder
 from mllint.frontends import console
@@ -25,6 +26,7 @@ class Options(NamedTuple):
     write_baseline: str | None
     fix: bool
     diff: bool
+    coverage: bool
     format: str | None
     output_file: str | None
     show_source: bool
@@ -49,6 +51,8 @@ class Invocation:
     def run(self) -> int:
         options = self._options
         run = self._run_on_stdin() if options.paths == ("-",) else self._run_on_files()
+        if options.coverage:
+            return self._print_coverage(run)
         self._contents.update((path, change.after) for path, change in run.changes.items())
         placement = Placement(self._finder, self._files, self._lines)
         run = run._replace(diagnostics=placement.gather(run.diagnostics))
@@ -112,7 +116,8 @@ class Invocation:
                     change.diagnostics, change.fixed, {path: change} if options.diff and change.fixed else {}
                 )
             else:
-                run = RunResult(linter.lint_file(path, data).diagnostics, [], {})
+                result = linter.lint_file(path, data)
+                run = RunResult(result.diagnostics, [], {}, best_coverage(result.coverage))
         if options.fix and not options.diff:  # a filter must give its input back even when it changes nothing
             console.write(sys.stdout, self._contents[path])
         return run
@@ -130,6 +135,21 @@ class Invocation:
         accepted = [found for found in diagnostics if self._is_acceptable(found)]
         write_baseline(os.path.abspath(file), self._files, accepted, self._lines, callers)
         self._say(f"Recorded {counted(len(accepted), 'finding')} in {printable(file)}.\n")
+
+    def _print_coverage(self, run: RunResult) -> int:
+        """In place of the findings. A file that could not be checked is still reported, and still fails the run."""
+        from mllint.report import coverage
+
+        options = self._options
+        report = (coverage.render_json if options.format == "json" else coverage.render_text)(run.coverage)
+        if options.output_file:
+            console.write_file(options.output_file, report)
+        else:
+            console.write(sys.stdout, report)
+        failures = [found for found in run.diagnostics if found.code in FAILURE_CODES]
+        console.write(sys.stderr, renderer("text")(for_display(failures)))
+        self._say(summary.understood(run.coverage))
+        return 1 if failures and not options.exit_zero else 0
 
     def _print_diff(self, run: RunResult) -> None:
         from mllint.report import diff
@@ -165,7 +185,7 @@ class Invocation:
         if run.fixed:
             self._say(summary.fixes_made(run.fixed, "Would fix" if options.diff else "Fixed"))
         if name == "full" and self._files and not options.write_baseline and not (options.diff and run.fixed):
-            self._say(summary.findings_left(run.diagnostics, len(self._files)))
+            self._say(summary.findings_left(run.diagnostics, len(self._files), run.coverage))
 
     def _render(self, name: str, diagnostics: list[Diagnostic], colour: bool) -> str:
         if name != "full" and not (name == "text" and self._options.show_source):

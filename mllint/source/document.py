@@ -3,7 +3,7 @@
 from bisect import bisect_right
 from typing import NamedTuple
 
-from mllint.diagnostics import Diagnostic, Edit, Fix, Related
+from mllint.diagnostics import Coverage, Diagnostic, Edit, Fix, Related
 from mllint.source.errors import SourceError
 from mllint.source.limits import MAX_CODE_CHARACTERS, too_long
 from mllint.source.lines import LineTable, unify_line_ends
@@ -84,6 +84,15 @@ class Document:
             related=tuple(self._related(r) if r.path == diagnostic.path else r for r in diagnostic.related),
             fix=diagnostic.fix and self._fix(diagnostic.fix),
         )
+
+    def place_coverage(self, unit: Coverage, path: str) -> Coverage:
+        """`path` is this document's."""
+
+        def placed(place: Related) -> Related:
+            return self._related(place) if self._parts and place.path == path else place
+
+        gaps = tuple(gap._replace(place=placed(gap.place)) for gap in unit.gaps)
+        return unit._replace(place=placed(unit.place), gaps=gaps)
 
     def _part(self, line: int) -> _Part:
         return self._parts[max(bisect_right(self._first_lines, line) - 1, 0)]
