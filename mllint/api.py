@@ -6,10 +6,12 @@ from typing import TYPE_CHECKING
 from mllint import codemods
 from mllint.codemods.patch import Patch
 from mllint.diagnostics import Safety, Severity
+from mllint.domain.conditions import Condition, Relation
 from mllint.domain.context import Activation, Loop, Place, Site
 from mllint.domain.events import Call, Read, Write
 from mllint.domain.kinds import Role
 from mllint.domain.ops import Op
+from mllint.domain.rows import Action, Trait
 from mllint.domain.values import Container, Instance, Transformed, Value
 from mllint.engine.finding import Finding, Premise
 from mllint.engine.rule import rule
@@ -18,8 +20,9 @@ from mllint.queries.module import Module
 from mllint.source import syntax
 
 __all__ = [
-    "Activation", "Call", "Container", "Finding", "Instance", "Loop", "Module", "Op", "Patch", "Place", "Premise",
-    "Read", "Role", "Safety", "Severity", "Site", "Transformed", "Value", "Write", "codemods", "flow", "rule", "syntax",
+    "Action", "Activation", "Call", "Condition", "Container", "Finding", "Instance", "Loop", "Module", "Op", "Patch",
+    "Place", "Premise", "Read", "Relation", "Role", "Safety", "Severity", "Site", "Trait", "Transformed", "Value",
+    "Write", "codemods", "flow", "rule", "syntax",
 ]  # fmt: skip
 
 if not TYPE_CHECKING:

@@ -27,6 +27,34 @@ def at_place_to_edit(found: Diagnostic) -> Diagnostic:
     return Diagnostic(*found[:5], place.path, place.line, place.column, *place.end, place.cell, tuple(path))
 
 
+def merged(diagnostics: Iterable[Diagnostic]) -> tuple[list[Diagnostic], dict[Diagnostic, str]]:
+    """Each at its place to edit, and for those that were moved, the file that led there.
+
+    Of several for one place, the most severe is kept; then the file's own, then the first caller's by path.
+    """
+    ordered = in_order(diagnostics)
+    arriving = [found for found in ordered if belongs_elsewhere(found)]
+    if not arriving:
+        return ordered, {}
+    real_path = cache(os.path.realpath)
+
+    def identity(found: Diagnostic) -> tuple[object, ...]:
+        return real_path(found.path), found.cell, found.line, found.column, found.code
+
+    own = [found for found in ordered if not belongs_elsewhere(found)]
+    standing = {identity(found): found for found in own}
+    replaced, callers = set(), {}
+    for found in sorted(arriving, key=lambda found: tuple(Severity).index(found.severity)):
+        moved = at_place_to_edit(found)
+        rival = standing.get(identity(moved))
+        if rival is None or not rival.severity.is_at_least(moved.severity):
+            replaced.add(rival)
+            moved = moved if rival is None else moved._replace(path=rival.path, fix=rival.fix)
+            standing[identity(moved)] = moved
+            callers[moved] = found.path
+    return in_order([*(found for found in own if found not in replaced), *callers]), callers
+
+
 class Placement:
     """`checked` holds the files that were asked for, and `lines` gives a file's text."""
 
@@ -48,28 +76,8 @@ class Placement:
         return in_order(kept)
 
     def gather(self, diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]:
-        """Of several for one place, the most severe is kept; then the file's own, then the first caller's by name."""
-        wanted = self.wanted(diagnostics)
-        arriving = [found for found in wanted if belongs_elsewhere(found)]
-        if not arriving:
-            return wanted
-        real_path = cache(os.path.realpath)
-
-        def identity(found: Diagnostic) -> tuple[object, ...]:
-            return real_path(found.path), found.cell, found.line, found.column, found.code
-
-        own = [found for found in wanted if not belongs_elsewhere(found)]
-        standing = {identity(found): found for found in own}
-        replaced = set()
-        for found in sorted(arriving, key=lambda found: tuple(Severity).index(found.severity)):
-            moved = at_place_to_edit(found)
-            rival = standing.get(identity(moved))
-            if rival is None or not rival.severity.is_at_least(moved.severity):
-                replaced.add(rival)
-                moved = moved if rival is None else moved._replace(path=rival.path, fix=rival.fix)
-                standing[identity(moved)] = moved
-                self.callers[moved] = found.path
-        return in_order([*(found for found in own if found not in replaced), *self.callers])
+        gathered, self.callers = merged(self.wanted(diagnostics))
+        return gathered
 
     def _wanted_in(self, path: str, arriving: list[Diagnostic]) -> list[Diagnostic]:
         folder_settings = self._finder.for_folder

@@ -2,6 +2,7 @@ import pytest
 from lsprotocol import types
 from pytest_lsp import client_capabilities
 
+from tests.engine.test_placement import LOOP, STEP
 from tests.frontends.editor import start_editor
 from tests.frontends.support import CLEAN, DATA, DATA_FLOAT32, DROPOUT, REBUILT, TRAIN, run, write
 
@@ -140,3 +141,26 @@ async def test_a_bad_option_is_named_and_the_default_used(tmp_path):
         editor.change("net.py", DROPOUT)
         await editor.diagnostics("net.py", ["MLL605"])
         assert ["debounceMs" in message for message in editor.messages] == [True]
+
+
+async def test_a_finding_is_shown_at_the_line_to_edit_while_a_caller_is_open(tmp_path):
+    write(tmp_path, {"steps.py": STEP})
+    async with start_editor(tmp_path) as editor:
+        editor.versions[editor.uri("steps.py")] = None
+        editor.open("a.py", LOOP)
+        [found] = await editor.diagnostics("steps.py", ["MLL202"])
+        assert found.range.start == types.Position(3, 11)
+        assert editor.uri("a.py") in [step.location.uri for step in found.related_information]
+        await editor.diagnostics("a.py", [])
+        editor.close("a.py")
+        await editor.diagnostics("steps.py", [])
+
+        del editor.versions[editor.uri("steps.py")]
+        for name, text in {"a.py": LOOP, "b.py": LOOP, "steps.py": STEP}.items():
+            editor.open(name, text)
+        await editor.diagnostics("b.py", [])
+        [found] = await editor.diagnostics("steps.py", ["MLL202"])
+        assert found.severity == types.DiagnosticSeverity.Warning
+        [suppress] = [action for action in await editor.actions("steps.py", 3) if "Suppress" in action.title]
+        editor.change("steps.py", editor.edited("steps.py", suppress))
+        await editor.diagnostics("steps.py", [])

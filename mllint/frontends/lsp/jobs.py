@@ -6,16 +6,20 @@ import os
 import pickle
 import signal
 import sys
+from functools import partial
 from pathlib import PurePath
 from typing import NamedTuple
 
 from mllint.diagnostics import Diagnostic
 from mllint.engine.discovery import is_excluded
 from mllint.engine.linter import Linter
+from mllint.engine.placement import Placement, belongs_elsewhere
 from mllint.engine.registry import find_rule
 from mllint.engine.run_rules import failure
-from mllint.engine.settings import SETTINGS_FILES, Settings, SettingsError, find_settings
+from mllint.engine.settings import SETTINGS_FILES, Settings, SettingsError, SettingsFinder, find_settings
 from mllint.source import spacing
+from mllint.source.errors import SourceError
+from mllint.source.sources import SourceLines
 
 HEADER_BYTES = 8
 _JOBS_PER_FULL_COLLECTION = 16
@@ -37,6 +41,8 @@ class Outcome(NamedTuple):
     """The code and explanation of each rule that reported."""
     fixed_texts: tuple[str | None, ...] = ()
     settings_error: str | None = None
+    elsewhere: tuple[Diagnostic, ...] = ()
+    """What this document causes in the files that it imports."""
 
 
 def frame(message: object) -> bytes:
@@ -64,7 +70,7 @@ class Engine:
                     linter.forget(path)
 
     def run(self, job: Job) -> Outcome:
-        inputs = {str(folder / name) for folder in PurePath(job.path).parents for name in SETTINGS_FILES}
+        inputs = _settings_files(job.path)
         try:
             settings = find_settings(job.path)
             inputs.update([settings.baseline] if settings.baseline else [])
@@ -84,6 +90,10 @@ class Engine:
         return linter
 
 
+def _settings_files(path: str) -> set[str]:
+    return {str(folder / name) for folder in PurePath(path).parents for name in SETTINGS_FILES}
+
+
 def _lint(linter: Linter, job: Job) -> Outcome:
     linter.forget(job.path)
     if job.is_notebook:
@@ -92,7 +102,18 @@ def _lint(linter: Linter, job: Job) -> Outcome:
         result = linter.lint_text(job.texts[0] or "", job.path)
     rules = filter(None, map(find_rule, {found.code for found in result.diagnostics}))
     docs = tuple((rule.code, rule.doc) for rule in rules)
-    return Outcome(tuple(result.diagnostics), result.dependencies | result.missing, docs)
+    reached = {found.related[0].path for found in result.diagnostics if belongs_elsewhere(found)}
+    inputs = result.dependencies.union(result.missing, *map(_settings_files, reached))
+    wanted = Placement(SettingsFinder(), (), partial(_lines, linter)).wanted(result.diagnostics)
+    own = tuple(found for found in wanted if not belongs_elsewhere(found))
+    return Outcome(own, inputs, docs, elsewhere=tuple(filter(belongs_elsewhere, wanted)))
+
+
+def _lines(linter: Linter, path: str) -> SourceLines:
+    try:
+        return SourceLines({None: linter.locator.read(path)})
+    except SourceError:
+        return SourceLines({})
 
 
 def _fix(linter: Linter, job: Job) -> Outcome:

@@ -15,6 +15,7 @@ from pygls.uris import to_fs_path
 import mllint
 from mllint.frontends.lsp.abilities import Abilities, abilities_of
 from mllint.frontends.lsp.actions import FIX_ALL, FIX_NOTEBOOK, QUICK_FIX, Actions, has_safe_fix, is_requested
+from mllint.frontends.lsp.board import Board
 from mllint.frontends.lsp.buffers import BufferProtocol, Buffers
 from mllint.frontends.lsp.session import Checked, Session
 from mllint.frontends.lsp.view import View
@@ -27,6 +28,7 @@ class Server(LanguageServer):
     protocol: BufferProtocol
     abilities: Abilities
     session: Session
+    board: Board
 
     def __init__(self) -> None:
         # Cells of every language are wanted, so that their numbers are those the command line prints.
@@ -41,14 +43,19 @@ class Server(LanguageServer):
     def sync(self, uri: str, *, typing: bool = False) -> None:
         for gone in self.session.sync(self.buffers.owner(uri), typing=typing):
             self.text_document_publish_diagnostics(types.PublishDiagnosticsParams(gone, []))
+        self._show(self.board.remove_closed())
 
     def publish(self, checked: Checked) -> None:
         error = checked.outcome.settings_error
         if error is not None and error not in self._settings_errors.values():
             self.complain(error)
         self._settings_errors[checked.snapshot.path] = error
-        for publication in View(checked, self.buffers).publications():
-            self.text_document_publish_diagnostics(publication)
+        self._show(self.board.post(checked))
+
+    def _show(self, views: list[View]) -> None:
+        for view in views:
+            for publication in view.publications():
+                self.text_document_publish_diagnostics(publication)
 
     def complain(self, message: str) -> None:
         self.window_show_message(types.ShowMessageParams(types.MessageType.Error, f"mllint: {message}"))
@@ -70,6 +77,7 @@ def initialize(ls: Server, params: types.InitializeParams) -> None:
     if type(debounce) not in (int, float) or not 0 <= debounce <= 60_000:
         ls.complain(f"`debounceMs` must be a number from 0 to 60000, not {debounce!r}")
         debounce = DEFAULT_DEBOUNCE_MS
+    ls.board = Board(ls.buffers)
     ls.session = Session(ls.buffers, debounce / 1000, ls.publish)
     ls.abilities = abilities_of(params.capabilities)
     if ls.abilities.action_literals:
@@ -125,7 +133,7 @@ async def hover(ls: Server, params: types.HoverParams) -> types.Hover | None:
     checked = await ls.session.current(ls.buffers.owner(uri))
     if checked is None:
         return None
-    return View(checked, ls.buffers).hover(uri, params.position, markdown=ls.abilities.markdown_hovers)
+    return ls.board.view(checked).hover(uri, params.position, markdown=ls.abilities.markdown_hovers)
 
 
 async def code_actions(ls: Server, params: types.CodeActionParams) -> list[types.CodeAction]:
@@ -134,7 +142,7 @@ async def code_actions(ls: Server, params: types.CodeActionParams) -> list[types
     checked = await ls.session.current(owner)
     if checked is None:
         return []
-    actions = Actions(View(checked, ls.buffers), ls.abilities)
+    actions = Actions(ls.board.view(checked), ls.abilities)
     selected = actions.selected(uri, params.range)
     offered = [action for found in selected if is_requested(QUICK_FIX, only) for action in actions.quick_fixes(found)]
     kinds = (FIX_ALL, FIX_NOTEBOOK) if checked.snapshot.is_notebook else (FIX_ALL,)

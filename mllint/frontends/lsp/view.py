@@ -2,12 +2,13 @@
 
 import inspect
 import re
+from collections.abc import Mapping
 
 from lsprotocol import types
 from pygls.uris import from_fs_path
 
 from mllint.diagnostics import Diagnostic, Related, Severity
-from mllint.frontends.lsp.buffers import Buffer, Buffers
+from mllint.frontends.lsp.buffers import Buffer, Buffers, Snapshot
 from mllint.frontends.lsp.positions import Positions, width
 from mllint.frontends.lsp.session import Checked
 from mllint.source.lines import LineTable
@@ -21,8 +22,10 @@ _SEVERITIES = {
 
 
 class View:
-    def __init__(self, checked: Checked, buffers: Buffers) -> None:
+    def __init__(self, checked: Checked, buffers: Buffers, others: Mapping[str, Snapshot]) -> None:
+        """`others` holds the open documents by path: a step may be in a cell of one."""
         self.snapshot, self.outcome = checked
+        self._snapshots = {**others, self.snapshot.path: self.snapshot}
         self._buffers = buffers
         self._positions: dict[str, Positions] = {}
 
@@ -68,8 +71,8 @@ class View:
         return types.Hover(content, self.range(under[-1]))
 
     def _location(self, place: Related) -> types.Location:
-        if place.path == self.snapshot.path:
-            buffer = self.snapshot.buffer(place.cell)
+        if place.path == self.snapshot.path or (place.cell and place.path in self._snapshots):
+            buffer = self._snapshots[place.path].buffer(place.cell)
             positions = self.positions(buffer)
             offset = positions.offset(place.line, place.column)
             return types.Location(buffer.uri, positions.between(offset, offset))
