@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from mllint.domain import operations
+from mllint.domain.kinds import Role
 from mllint.domain.ops import Op
 from mllint.domain.values import Container, Value
 
@@ -32,3 +33,8 @@ def last_activation(value: Value) -> Value | None:
         found = [last_activation(option) for option in value.inputs]
         return found[0] if len({activation and activation.op for activation in found}) == 1 else None
     return value if value.op in MEANINGS else None
+
+
+def layer_of(activation: Value) -> Value:
+    """The layer that applied an activation, which is where to change it; or else the activation itself."""
+    return next((part for part in activation.inputs if part.role is Role.MODEL), activation)

@@ -1,5 +1,6 @@
 from collections.abc import Iterator
 from functools import partial
+from itertools import islice
 from typing import NamedTuple
 
 from mllint.api import (
@@ -22,6 +23,8 @@ from mllint.api import (
 from mllint.queries import optimizers, purpose, steps
 from mllint.queries.module import remembered
 
+_NEAREST = 16
+"""A read that follows a later step follows one of the first ones too."""
 _VIEWS = (Op.DETACH, Op.DATA, Op.ELEMENT, Op.VIEW, Op.JOIN, Op.MANY, Op.ITEM)
 
 
@@ -85,7 +88,7 @@ def check(module: Module) -> Iterator[Finding]:
         state, store = snapshot.state, snapshot.stores[-1]
         step, read = _step_and_read(module, snapshot)
         keeper = _keeper_of_best(snapshot)
-        is_left_to_user = keeper is not None and (step is not None or not _training(module, snapshot))
+        is_left_to_user = keeper is not None and (step is not None or not any(_training(module, snapshot)))
         yield Finding(
             state,
             f"`{state.label}` shares its tensors with the model, so the kept state changes as training goes on",
@@ -146,16 +149,16 @@ def _is_other_state(module: Module, owner: Value) -> bool:
     return any(flow.calls_on(module, owner, method) for method in ("step", "update", "get_last_lr"))
 
 
-def _training(module: Module, snapshot: Snapshot) -> list[Call]:
-    """The steps of this very model, and the unseen code that is handed its optimizer."""
+def _training(module: Module, snapshot: Snapshot) -> list[list[Call]]:
+    """The steps of this very model, and the unseen code that is handed its optimizer: each kind in order."""
     model = snapshot.model
-    found = [*steps.of_model(module, model), *_unseen_training(module).get(model.holder.identity, ())]
+    found = [steps.of_model(module, model), _unseen_training(module).get(model.holder.identity, [])]
     reads = [read for read in snapshot.reads if isinstance(read, Call)]
     is_restored = any(read.method == "load_state_dict" and model.may_be(read.receiver) for read in reads)
     is_template = any(read.name.startswith("torch.distributed.checkpoint.") for read in reads)  # it is filled in place
     if is_restored and not is_template:
         # There would be nothing to restore, had the unseen code that got the model not trained it.
-        found += [call for call in flow.passed_to(module, model) if call.opaque]
+        found.append([call for call in flow.passed_to(module, model) if call.opaque])
     return found
 
 
@@ -172,7 +175,8 @@ def _unseen_training(module: Module) -> dict[object, list[Call]]:
 def _step_and_read(module: Module, snapshot: Snapshot) -> tuple[Call | None, Site | None]:
     """A step that comes after the state is taken, and a read that comes after that."""
     state, first = snapshot.state, None
-    for step in _training(module, snapshot):
+    start = state.loops[0].time if state.loops else 0 if purpose.in_constructor(state) else state.time
+    for step in (step for kind in _training(module, snapshot) for step in islice(flow.on_from(kind, start), _NEAREST)):
         is_remembered = purpose.in_constructor(state) and state.context.entry != step.context.entry
         rounds = [loop for loop in state.shared_loops(step) if not snapshot.model.made_in(loop)]
         if not (is_remembered or rounds or state.precedes(step)):

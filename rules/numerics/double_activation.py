@@ -1,6 +1,6 @@
 from collections.abc import Iterator
 
-from mllint.api import Call, Finding, Module, Op, Premise, Role, Severity, Value, rule
+from mllint.api import Call, Finding, Module, Op, Premise, Severity, Value, rule
 from mllint.domain.events import LossCall
 from mllint.domain.values import NOT_CONSTANT
 from mllint.queries import outputs, purpose, repetition
@@ -55,7 +55,7 @@ def check(module: Module) -> Iterator[Finding]:
 
 
 def _finding(call: Call, consumer: str, activation: Value, wanted: str, advice: str) -> Finding:
-    given, source = outputs.MEANINGS[activation.op], layer_of(activation)
+    given, source = outputs.MEANINGS[activation.op], outputs.layer_of(activation)
     return Finding(
         call,
         f"`{consumer}` wants {wanted}, but gets {given}",
@@ -72,11 +72,6 @@ def _disagrees(activation: Value, wanted: str) -> bool:
     """A softmax leaves log-probabilities as they are, so they do as logits."""
     given = outputs.MEANINGS[activation.op]
     return given != wanted and (given, wanted) != ("log-probabilities", "logits")
-
-
-def layer_of(activation: Value) -> Value:
-    """The layer that applied an activation, which is where to change it; or else the activation itself."""
-    return next((part for part in activation.inputs if part.role is Role.MODEL), activation)
 
 
 def _wanted_by(loss: LossCall) -> str | None:

@@ -75,7 +75,7 @@ def _is_chance_of_own_draw(module: Module, log: Value, activation: Value) -> boo
     """A policy gradient: what was just drawn has a chance above zero, until the policy is trained on it again."""
     picks = flow.sources(log.inputs[0], stop=lambda value: value is activation or value.op in _PICKS)
     pick = next((value for value in picks if value.op in _PICKS and len(value.inputs) > 1), None)
-    if pick is None or id(activation.node) not in _sampled(module):
+    if pick is None or id(outputs.layer_of(activation).node) not in _sampled(module):
         return False
     index = pick.inputs[-1]
     if any(not index.made_in(loop) and steps.during(module, loop) for loop in log.local_loops[-1:]):
@@ -94,7 +94,7 @@ def _sampled(module: Module) -> set[int]:
     draws += module.operations(Op.MULTINOMIAL, Op.CHOICE, Op.CATEGORICAL)
     given = [part for draw in draws for part in (draw, *(draw.call.values if draw.call else ()))]
     sources = flow.reaching(((value, None) for value in given), stop=lambda value: value.op is Op.SOFTMAX)
-    return {id(value.node) for value in sources if value.op is Op.SOFTMAX}
+    return {id(outputs.layer_of(value).node) for value in sources if value.op is Op.SOFTMAX}
 
 
 def can_recompute(value: Value, later: Value) -> bool:
