@@ -5,13 +5,18 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from mllint.domain.events import Call
-from mllint.queries import flow
+from mllint.queries import flow, purpose
 from mllint.queries.module import Module
 
 if TYPE_CHECKING:
     from mllint.engine.finding import Finding
 
 _DISPLAYS = ("builtins.print", "logging.", "absl.logging.", "pprint.", "IPython.", "matplotlib.", "seaborn.", "tqdm.")
+
+
+def in_test(module: Module, finding: Finding) -> bool:
+    """A test's model is not there to learn or to be scored."""
+    return purpose.is_test(finding.at)
 
 
 def shown_on_purpose(module: Module, finding: Finding) -> bool:

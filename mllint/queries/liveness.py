@@ -175,6 +175,6 @@ def is_total(value: Value, depth: int = 0, *, by_name: bool = False) -> bool:
             return False
         value = computed[-1]
     if value.op is Op.CALL:
-        is_named = by_name and value.call is not None and purpose.says_loss(value.call.method or value.call.title)
+        is_named = by_name and value.call is not None and purpose.gives_loss(value.call.method or value.call.title)
         return is_named or any(part.op is Op.NUMPY for part in value.inputs)
     return value.op is Op.LOSS or operations.EFFECTS.get(value.op) is Effect.REDUCE

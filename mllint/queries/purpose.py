@@ -52,6 +52,12 @@ def says_loss(name: str) -> bool:
     return is_loss and not _mentions(name, _REPORTING)
 
 
+def gives_loss(name: str) -> bool:
+    """`get_loss` and `loss_fn`, as opposed to `loss_scale`."""
+    last = [word for word in words_of(name) if word not in ("fn", "func", "function")][-1:]
+    return says_loss(name) and not _LOSS.isdisjoint(last)
+
+
 def is_loss(function: Function) -> bool:
     """Plainly a loss, penalty or regulariser."""
     if function.name in ("forward", "__call__", "call") and function.owner is not None:

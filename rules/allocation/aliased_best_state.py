@@ -7,6 +7,7 @@ from mllint.api import (
     Call,
     Container,
     Finding,
+    Loop,
     Module,
     Op,
     Patch,
@@ -20,7 +21,7 @@ from mllint.api import (
     flow,
     rule,
 )
-from mllint.queries import optimizers, purpose, steps
+from mllint.queries import excuses, optimizers, purpose, repetition, steps
 from mllint.queries.module import remembered
 
 _NEAREST = 16
@@ -129,7 +130,7 @@ def _shares_memory(value: Value) -> bool:
 def _reads(module: Module, state: Value, aliases: list[Value], stores: set[Write]) -> list[Site]:
     known, keeping = set(aliases), {write.call for write in stores}
     calls = {call for alias in aliases for call in flow.passed_to(module, alias) if call not in keeping}
-    found: set[Site] = {call for call in calls if not call.followed and call.result not in known}
+    found: set[Site] = {call for call in calls if _reads_the_numbers(call) and call.result not in known}
     users = flow.derived(
         module, state, through=lambda value: value in known or value.op in (Op.ADD, Op.SUBTRACT, Op.MULTIPLY)
     )
@@ -140,6 +141,10 @@ def _reads(module: Module, state: Value, aliases: list[Value], stores: set[Write
         (site for site in found if site.time > state.time or site.context.entry != state.context.entry),
         key=lambda site: site.time,
     )
+
+
+def _reads_the_numbers(call: Call) -> bool:
+    return not (call.followed or flow.is_metadata(call.result) or excuses.displays(call))
 
 
 def _is_other_state(module: Module, owner: Value) -> bool:
@@ -182,13 +187,24 @@ def _step_and_read(module: Module, snapshot: Snapshot) -> tuple[Call | None, Sit
         if not (is_remembered or rounds or state.precedes(step)):
             continue
         first = first or step
+        rounds = [loop for loop in rounds if state.precedes(step) or _outlasts_a_round(snapshot, loop)]
         for read in snapshot.reads:
             is_elsewhere = read.context.entry != state.context.entry and not purpose.in_constructor(read)
             is_after_loop = any(not read.is_within(loop) and state.precedes(read) for loop in rounds)
             is_read_again = any(not state.is_within(loop) for loop in read.shared_loops(step))
-            if is_elsewhere or is_after_loop or (state.precedes(step) and (step.precedes(read) or is_read_again)):
+            # A state that is taken once and only saved later may be meant to follow the model.
+            goes_back = isinstance(read, Value) or (isinstance(read, Call) and read.method == "load_state_dict")
+            is_after_step = goes_back and state.precedes(step) and (step.precedes(read) or is_read_again)
+            if is_elsewhere or is_after_loop or is_after_step:
                 return step, read
     return first, None
+
+
+def _outlasts_a_round(snapshot: Snapshot, loop: Loop) -> bool:
+    """Unless it is collected or kept only sometimes, each round replaces the state, and the last one is right."""
+    stores = [store for store in snapshot.stores if store.is_within(loop)]
+    is_collected = any(store.kind == "mutation" or (store.kind == "item" and store.key is None) for store in stores)
+    return is_collected or any(any(repetition.guards_within(store, loop)) for store in stores)
 
 
 def _keeper_of_best(snapshot: Snapshot) -> Write | None:

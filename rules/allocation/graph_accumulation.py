@@ -182,34 +182,27 @@ def _is_total_so_far(part: Value, write: Write) -> bool:
 def _is_emptied(module: Module, addition: Addition) -> bool:
     """Whether a branch in a loop starts the total afresh, as one does after each report or update."""
     write, total = addition.write, addition.before
-    resets = [other for other in flow.writes_to(module, total) if other.key == "clear"]
+    resets = list(_fresh_starts(module).get((total, "clear"), ()))
     homes = [write] if write.kind != "mutation" else flow.stores(module, total)[:1]
     homes += [store for home in homes if isinstance(home.owner, Value) for store in flow.stores(module, home.owner)[:1]]
     homes += [store for container in _defaults(module).get(total, ()) for store in flow.stores(module, container)[:1]]
     resets += [other for home in homes for other in _fresh_starts(module).get((home.owner, home.key), ())]
     for reset in resets:
         loops = [loop for loop in reset.shared_loops(write) if not total.made_in(loop)]
-        if (
-            loops
-            and not reset.excludes(write)
-            and not reset.accompanies(write)
-            and not _is_at_the_start(reset, loops[-1])
-        ):
+        is_now_and_then = not reset.excludes(write) and not reset.accompanies(write)
+        if loops and is_now_and_then and repetition.pace(reset, loops[-1]) is not repetition.Pace.ONCE:
             return True
     return False
 
 
-def _is_at_the_start(reset: Write, loop: Loop) -> bool:
-    return repetition.pace(reset, loop) is repetition.Pace.ONCE
-
-
 @remembered
 def _fresh_starts(module: Module) -> dict[tuple[object, object], list[Write]]:
-    """The writes, under a branch in a loop, of a constant or of an empty container."""
+    """The writes, under a branch in a loop, that clear a container, or put a constant or a new one in its place."""
     index: dict[tuple[object, object], list[Write]] = {}
     for write in module.record.writes:
         is_new = write.value.is_constant or (type(write.value) is Container and write.value.context is write.context)
-        if is_new and write.context.loops and write.context.guards and write.kind != "mutation":
+        empties = write.key == "clear" if write.kind == "mutation" else is_new
+        if empties and write.context.loops and write.context.guards:
             index.setdefault((write.owner, write.key), []).append(write)
     return index
 
@@ -273,15 +266,20 @@ def _is_metric_of_output(module: Module, added: Value, loss: Value, scope: Loop 
         return False
     ingredients = gradients.ingredients(module, loss)
     own_terms = {_core(part).holder for part in (loss, *(term.value for term in terms.of(module, loss)))}
-    for part in flow.sources(added, stop=lambda value: not _passes_gradient(value)):
-        if part.is_within(scope) and not liveness.blocks(part) and not flow.is_metadata(part):
-            if part in ingredients and (part in _predictions(module) or part.op is Op.LINEAR):
-                return True
-            # A model that works out its own loss often hands its scores back detached.
-            is_forward = part.op is Op.FORWARD or _is_several_outputs(module, part)
-            if is_forward and part in ingredients and part not in own_terms:
-                return True
-    return False
+    path = list(flow.sources(added, stop=lambda value: not _passes_gradient(value)))
+    shared = [part for part in path if part in ingredients and part.is_within(scope) and not liveness.blocks(part)]
+    if any(part in _predictions(module) or part.op is Op.LINEAR for part in shared):
+        return True
+    # A model that works out its own loss often hands its scores back detached.
+    outputs = (part for part in shared if part not in own_terms and _is_several_outputs(module, part))
+    return any(outputs) and _averages_a_float_array(path)
+
+
+def _averages_a_float_array(path: list[Value]) -> bool:
+    """An unseen model's other outputs may be counts, masks or single numbers, which have no graph."""
+    effects = [operations.EFFECTS.get(part.op) for part in path]
+    needs_floats = any(part.op in (Op.MEAN, Op.STD, Op.VAR, Op.NORM) for part in path)
+    return needs_floats and Effect.CAST not in effects and effects.count(Effect.REDUCE) > 1
 
 
 def _passes_gradient(value: Value) -> bool:
@@ -324,10 +322,10 @@ def _is_evaluated(module: Module, addition: Addition, loop: Loop) -> bool:
     is_tensor = added.library == "torch" or liveness.is_total(added) or _is_output(added, models)
     if not models or not is_tensor or liveness.status(module, added).flow < liveness.Flow.UNKNOWN:
         return False
-    if any(gradients.reaches_loss(module, call.result) for call in runs):
-        return False  # a rollout, which a later update differentiates
-    if loop.iterable is not None and operations.EFFECTS.get(loop.iterable.op) is Effect.FACTORY:
-        return False  # the points of a grid
+    is_rollout = any(gradients.reaches_loss(module, call.result) for call in runs)
+    is_grid = loop.iterable is not None and operations.EFFECTS.get(loop.iterable.op) is Effect.FACTORY
+    if is_rollout or is_grid:
+        return False
     # Without an `eval()`, a function that nothing here calls may well be called under `no_grad`.
     is_over_data = loop.context.entry == 0 and loop.iterable is not None and loop.iterable.op is not Op.RANGE
     return is_over_data or any(_is_switched_to_eval(module, call) for call in runs)

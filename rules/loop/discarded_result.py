@@ -120,34 +120,36 @@ def _is_pure(module: Module, call: Call) -> bool:
     if receiver.role is Role.TRAIN_STATE:
         return result.role is Role.TRAIN_STATE
     if receiver.library == "tf.data":
-        stage = module.catalogue.row("tensorflow.data.Dataset")
-        return (
-            stage is not None
-            and call.method in stage.members
-            and Trait.PURE_UPDATE in stage.members[call.method].traits
-        )
+        dataset = module.catalogue.row("tensorflow.data.Dataset")
+        stage = dataset.members.get(call.method) if dataset else None
+        return stage is not None and Trait.PURE_UPDATE in stage.traits
     if call.method in ("replace", "_replace"):
         return _is_immutable_record(receiver)
     op = operations.SYNONYMS.get(call.method, call.method)
     if operations.EFFECTS.get(op) not in _LOOK_IN_PLACE or op in operations.DROPPED_ON_PURPOSE:
         return False
-    maker = receiver.call.title.rpartition(".")[2] if receiver.op is Op.CALL and receiver.call else ""
-    if type(receiver) is Instance or maker[:1].isupper():
-        return False  # an object of some other class, whose method only shares the name
-    if receiver.library == "pandas" or (result.call is not call and result is not receiver):
+    is_modelled = result.call is call or result is receiver
+    return is_modelled and _is_array(module, receiver, call) and not _has_a_namesake(receiver, call, op)
+
+
+def _is_array(module: Module, value: Value, call: Call) -> bool:
+    """Whether the receiver is seen to be an array, and not some object whose method only shares the name."""
+    maker = value.call.title.rpartition(".")[2] if value.op is Op.CALL and value.call else ""
+    if type(value) is Instance or maker[:1].isupper() or value.library == "pandas":
         return False
-    is_computed = result.op == op and (
-        receiver.op in (Op.FORWARD, Op.LOSS)
-        or (receiver.op in operations.EFFECTS and operations.EFFECTS[receiver.op] is not Effect.CAST)
+    is_computed = call.result is not value and (
+        value.op in (Op.FORWARD, Op.LOSS) or operations.EFFECTS.get(value.op) not in (None, Effect.CAST)
     )
-    if op == Op.SCATTER and receiver.library != "torch" and type(call.constant(0, "dim", None)) is not int:
-        return False  # a plot
-    if receiver.library == "numpy" and operations.EFFECTS[op] is Effect.COMBINE:
-        return False  # an array of objects, such as sets
-    is_computed |= _is_checked_to_be_array(receiver, call)
-    return (
-        receiver.is_array or is_computed or call.method in operations.ARRAY_METHODS or _is_batch(module, receiver, call)
-    )
+    if value.is_array or is_computed or call.method in operations.ARRAY_METHODS:
+        return True
+    return _is_checked_to_be_array(value, call) or _is_batch(module, value, call)
+
+
+def _has_a_namesake(receiver: Value, call: Call, op: str) -> bool:
+    """NumPy's arrays have no `add` or `scatter`, so there the method is an item's: of a set, or of a plot's axes."""
+    if op == Op.SCATTER and receiver.library != "torch":
+        return type(call.constant(0, "dim", None)) is not int
+    return receiver.library == "numpy" and operations.EFFECTS[op] is Effect.COMBINE
 
 
 def _is_checked_to_be_array(value: Value, call: Call) -> bool:
@@ -261,6 +263,8 @@ def _is_held_elsewhere(module: Module, call: Call, node: cst.CSTNode | None, val
 
 def _changes_nothing(module: Module, call: Call, value: Value) -> bool:
     result = call.result
+    if result.op is Op.CONTIGUOUS and call.receiver is value:
+        return True  # the numbers are the same, and a later `view` that needed it would raise
     if result.op is Op.DETACH and call.receiver is value:
         is_leaf = value.role is Role.PARAMETER
         is_made_without_graph = value.context.no_grad and value.op not in (Op.PARAMETER, Op.ATTRIBUTE, Op.ELEMENT)

@@ -22,7 +22,7 @@ from mllint.api import (
     rule,
 )
 from mllint.domain.rows import Action, Trait
-from mllint.queries import gradients, purpose, steps
+from mllint.queries import excuses, gradients, purpose, steps
 from mllint.queries.module import remembered
 
 from . import _modes
@@ -37,7 +37,7 @@ class WrongMode(NamedTuple):
     """The `eval()` that is still in force; None when the model is evaluated in training mode."""
 
 
-@rule("MLL604", "eval-mode", Severity.ERROR)
+@rule("MLL604", "eval-mode", Severity.ERROR, unless=(excuses.in_test,))
 def check(module: Module) -> Iterator[Finding]:
     """A model with dropout or batch norm runs in the wrong mode.
 
@@ -91,7 +91,11 @@ def check(module: Module) -> Iterator[Finding]:
             mode, message = "train", f"`{model}` is trained in evaluation mode, with `{layer.label}` switched off"
             advice = "call `train()` on the model after each evaluation"
             because += [Premise("no `train()` undoes this before training goes on", True, switch)]
-            harm = (step, "the step trains it so") if (step := history.step_after(call)) else None
+            harm = (
+                (step, "this step learns from the model in evaluation mode")
+                if (step := history.step_after(call))
+                else None
+            )
         yield Finding(
             call,
             message,
@@ -148,7 +152,7 @@ def _is_trained(module: Module, call: Call) -> bool:
 
 def _is_evaluation(module: Module, call: Call) -> bool:
     functions = [activation.function for activation in call.stack()]
-    if gradients.reaches_loss(module, call.result) or _samples_on_purpose(module, call) or purpose.is_test(call):
+    if gradients.reaches_loss(module, call.result) or _samples_on_purpose(module, call):
         return False
     if any(map(purpose.is_evaluation, functions)) or _is_exported_after_training(module, call):
         return True

@@ -3,10 +3,10 @@ from collections.abc import Iterator
 from mllint.api import Call, Finding, Module, Op, Premise, Severity, Value, rule
 from mllint.domain.events import LossCall
 from mllint.domain.values import NOT_CONSTANT
-from mllint.queries import outputs, purpose, repetition
+from mllint.queries import excuses, outputs, repetition
 
 
-@rule("MLL701", "double-activation", Severity.ERROR)
+@rule("MLL701", "double-activation", Severity.ERROR, unless=(excuses.in_test,))
 def check(module: Module) -> Iterator[Finding]:
     """A loss or distribution gets probabilities where it wants logits, or the reverse.
 
@@ -60,10 +60,7 @@ def _finding(call: Call, consumer: str, activation: Value, wanted: str, advice: 
         call,
         f"`{consumer}` wants {wanted}, but gets {given}",
         advice,
-        because=[
-            Premise(f"`{source.label}` gives {given}", True, source),
-            Premise("the model is there to learn", not purpose.is_test(call)),
-        ],
+        because=[Premise(f"`{source.label}` gives {given}", True, source)],
         cause=source,
     )
 
