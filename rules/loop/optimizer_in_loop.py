@@ -156,8 +156,7 @@ def _keras_variables(updates: list[Call]) -> list[Value]:
 
 
 def _is_new_phase(module: Module, start: Call, loop: Loop) -> bool:
-    is_few = not repetition.goes_over_steps(module, loop) if loop.is_python else repetition.is_short(loop)
-    if is_few or any(repetition.guards_within(start, loop)):
+    if repetition.lists_options(loop) or repetition.is_short(loop) or any(repetition.guards_within(start, loop)):
         return True
     return _changes_the_model(module, loop) or _repeats_whole_runs(module, start, loop)
 
