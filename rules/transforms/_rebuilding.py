@@ -7,13 +7,15 @@ from typing import NamedTuple
 
 from mllint.api import Activation, Call, Loop, Module, Op, Premise, Role, Site, Transformed, Value, flow
 from mllint.domain.escapes import Reason
-from mllint.domain.kinds import Rebuild
+from mllint.domain.kinds import Rebuild, words
 from mllint.domain.values import Bound
 from mllint.queries import purpose, repetition
 from mllint.queries.module import remembered
 from mllint.queries.repetition import Pace
 
 from . import _caches
+
+_ONE_OFF = words("export save convert benchmark profile shard reshard")
 
 
 class Rebuilt(NamedTuple):
@@ -209,6 +211,7 @@ def _is_public_service(module: Module, built: Transformed, site: Site, caller: A
     is_private = function.name.startswith(("_", "<")) and function.name != "__call__"
     jobs = (purpose.is_set_up, purpose.is_initialiser, purpose.is_driver, purpose.is_display)
     does_a_job = any(is_job(activation.function) for activation in site.stack() for is_job in jobs)
+    does_a_job |= not _ONE_OFF.isdisjoint(purpose.words_of(function.name))
     if is_private or does_a_job or built.loops or built.transform.library == "torch" or not module.owns(built):
         return False
     initialises = (flow.between(module.method_calls("init"), use.start, use.end) for use in _caches.uses(built))

@@ -134,6 +134,7 @@ def test_mll507_one_key_correlates_different_distributions():
         key = jax.random.key(0)
         times = jax.random.uniform(key, (2000,))
         noise = jax.random.normal(key, (2000,))
+        noisy = times * noise
     """
     before = run(text)
     assert np.corrcoef(before.times, before.noise)[0, 1] > 0.95
