@@ -26,9 +26,13 @@ __all__ = [
 ]  # fmt: skip
 
 if not TYPE_CHECKING:
+    _STABLE = __all__
+    del __all__  # `import *` then asks below, and still gets the earlier names
 
     def __getattr__(name):
         """Names that earlier releases exported load on first use."""
+        if name == "__all__":
+            return [*_STABLE, *import_module("mllint.compat").HOMES]
         if name.startswith("__"):
             raise AttributeError(name)
         return import_module("mllint.compat").released(name)

@@ -26,6 +26,12 @@ def test_every_released_name_is_there(export):
     assert [name for name in NAMES[export].split() if not hasattr(holder, name)] == []
 
 
+def test_a_star_import_gives_every_released_name():
+    scope = {}
+    exec("from mllint.api import *", scope)
+    assert set(NAMES) <= set(scope)
+
+
 @pytest.fixture(scope="module")
 def pack(tmp_path_factory):
     folder = tmp_path_factory.mktemp("pack")

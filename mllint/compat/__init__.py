@@ -10,7 +10,7 @@ from mllint.domain.values import Value
 
 # Where the names of each released namespace are now. The first module that has a name gives it, so a module here in
 # `compat`, which adapts a function whose form has changed, goes first.
-_HOMES = {
+HOMES = {
     "accumulation": (
         "mllint.compat.training",
         "mllint_rules.allocation.graph_accumulation",
@@ -87,10 +87,10 @@ _HOMES = {
     "tracers": ("mllint_rules.purity.tracer_concretization", "mllint_rules.numerics.nan_gradient"),
     "weak_types": ("mllint_rules.transforms.weak_typed_state",),
     "workers": ("mllint_rules.loop.shared_worker_rng",),
-    "jax": ("mllint.frameworks.jax",),
-    "numpy": ("mllint.frameworks.numpy",),
-    "tensorflow": ("mllint.frameworks.tensorflow",),
-    "torch": ("mllint.frameworks.torch",),
+    "jax": ("mllint.compat.tables.jax",),
+    "numpy": ("mllint.compat.tables.numpy",),
+    "tensorflow": ("mllint.compat.tables.tensorflow",),
+    "torch": ("mllint.compat.tables.torch",),
 }
 _RENAMED_ATTRIBUTES: dict[type, dict[str, str]] = {
     Value: {"usual": "default_constant"},
@@ -101,10 +101,10 @@ _RENAMED_ATTRIBUTES: dict[type, dict[str, str]] = {
 @cache
 def released(name: str) -> ModuleType:
     """A namespace of `mllint.api`, with the names that it had."""
-    if name not in _HOMES:
+    if name not in HOMES:
         raise AttributeError(f"module 'mllint.api' has no attribute {name!r}")
     namespace = ModuleType(f"mllint.api.{name}")
-    for home in reversed(_HOMES[name]):
+    for home in reversed(HOMES[name]):
         vars(namespace).update((key, value) for key, value in vars(import_module(home)).items() if key[0] != "_")
     return namespace
 

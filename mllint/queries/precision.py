@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 import libcst as cst
 
+from mllint.domain import operations
 from mllint.domain.context import Site
 from mllint.domain.events import Call, Clash
 from mllint.domain.kinds import Role
+from mllint.domain.operations import Effect
 from mllint.domain.ops import Op
 from mllint.domain.values import Value
-from mllint.frameworks import operations
-from mllint.frameworks.operations import Effect
 from mllint.queries import flow, gradients, liveness, purpose
 from mllint.queries.module import Module
 from mllint.source import syntax

@@ -63,8 +63,8 @@ def _maker(cls: type) -> Callable[..., Any]:
     scope: dict[str, Any] = {"new": object.__new__, "cls": cls}
     parameters, lines = [], []
     for field in dataclasses.fields(cls):
-        has_factory = field.default_factory is not dataclasses.MISSING
-        scope[f"default_{field.name}"] = field.default_factory() if has_factory else field.default  # type: ignore[misc]
+        factory = field.default_factory
+        scope[f"default_{field.name}"] = field.default if factory is dataclasses.MISSING else factory()
         scope[f"set_{field.name}"] = getattr(cls, field.name).__set__
         parameters.append(f"{field.name}=default_{field.name}")
         lines.append(f" set_{field.name}(node, {field.name})\n")
