@@ -30,7 +30,11 @@ def test_traced_code_keeps_the_first_value_of_a_global(framework):
             rate *= 0.5
     """
     assert run(bad).seen == [1, 1, 1]
-    assert run(fixed(bad, "MLL501")).seen == [1, 0.5, 0.25]
+    if framework in ("jax", "nnx"):
+        good = fixed(bad, "MLL501")
+    else:  # these would compile again for each Python float, so it must be passed as an array
+        good = remedied(bad, "MLL501", ("scaled(x)", "scaled(x, rate)"), (f"({one})", f"({one}, rate * {one})"))
+    assert run(good).seen == [1, 0.5, 0.25]
 
 
 def test_traced_code_keeps_the_first_value_of_an_enclosing_variable():
