@@ -94,6 +94,9 @@ def parameters(module: Module) -> Iterator[tuple[Site, Site]]:
     for call in module.calls_with(Trait.TRAINABLE):
         initial = call.values[0] if call.values else None
         if initial is not None and (_is_weak(initial) if call.name.startswith("flax.") else _is_weak_array(initial)):
+            if initial.activation is not call.activation and initial.is_array:  # a helper may only pass weakness on
+                own = (part for part in flow.sources(initial) if part.activation is call.activation)
+                initial = next(filter(_is_weak_array, own), initial)
             yield Place(call.node_of(initial) or call.node, call) if initial.library == "python" else initial, call
     if not any(built.transform.traces for built in module.record.builds):
         return
