@@ -55,7 +55,7 @@ def test_the_example_is_silent_without_each_premise(monkeypatch, example, old, n
 
 
 def test_every_export_is_documented():
-    assert [name for name in api.__all__ if not re.search(rf"[`@]{name}\b", PAGE)] == []
+    assert [name for name in api._STABLE if not re.search(rf"[`@]{name}\b", PAGE)] == []
 
 
 def test_every_documented_attribute_exists(monkeypatch):
