@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections import defaultdict
 from typing import NamedTuple
 
+import libcst as cst
+
 from mllint.api import Activation, Call, Loop, Module, Op, Premise, Role, Site, Transformed, Value, flow
 from mllint.domain.escapes import Reason
 from mllint.domain.kinds import Rebuild, words
@@ -101,7 +103,7 @@ def _request(built: Transformed) -> Site | None:
 
 
 def _in_loop(module: Module, built: Transformed) -> Rebuilt | None:
-    loop = repetition.hot_loop(module, built) or _periodic_update(module, built)
+    loop = repetition.hot_loop(module, built) or _periodic_update(module, built) or _over_few_batches(module, built)
     if loop is None:
         return None
     request = _request(built)
@@ -134,6 +136,15 @@ def _periodic_update(module: Module, built: Transformed) -> Loop | None:
     if not isinstance(call, Call):
         return None
     return loop if any(write.previous in call.values for write in flow.stores(module, call.result)) else None
+
+
+def _over_few_batches(module: Module, built: Transformed) -> Loop | None:
+    """A note claims only a small cost, which a loop over data has however few batches the code spells out."""
+    loop = built.local_loops[-1] if built.local_loops else None
+    if loop is None or loop.iterable is None or loop.iterable.op is not Op.CONTAINER or _caches.misses(built, loop):
+        return None
+    is_data = all(item.is_array or type(item.node) is cst.List for item in loop.iterable.parts())
+    return loop if is_data and repetition.is_short(loop) and repetition.pace(built, loop) is Pace.EVERY_STEP else None
 
 
 def _is_used(module: Module, built: Transformed, loop: Loop) -> bool:
