@@ -48,7 +48,7 @@ HOMES = {
         "mllint_rules.allocation.layer_in_forward",
         "mllint_rules.loop.ignored_regularizer",
     ),
-    "precision": ("mllint.queries.precision",),
+    "precision": ("mllint.compat.precision", "mllint_rules.float64._mismatches", "mllint_rules.float64.float64_input"),
     "properties": ("mllint_rules.allocation.allocating_property", "mllint_rules.allocation.state_in_property"),
     "purity": ("mllint.queries.purity", "mllint_rules.purity.impure_trace"),
     "purpose": ("mllint.queries.purpose",),

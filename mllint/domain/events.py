@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import libcst as cst
 
-from mllint.domain.context import Activation, Application, Block, Clock, Frame, Loop, Site
+from mllint.domain.context import Activation, Application, Block, Clock, Frame, Loop, Path, Site
 from mllint.domain.escapes import Escapes
 from mllint.domain.rows import RECEIVER, Action, Argument, Row, Trait
 from mllint.domain.values import NOT_CONSTANT, Transformed, Value
@@ -172,6 +172,10 @@ class Clash(Event):
         self.wide, self.narrow, self.result = wide, narrow, result
         self.call: Call | None = None
         self.operands: tuple[Value, ...] = ()
+        self.way: tuple[Value, ...] = (wide,)
+        """From `wide` back to a value that is surely float64."""
+        self.arm: Path = ()
+        """The branches on which `wide` is that value."""
 
     @property
     def raises(self) -> bool:

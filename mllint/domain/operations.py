@@ -36,7 +36,15 @@ SYNONYMS = {
     **dict.fromkeys(("clamp", "clip_by_value", "clamp_min", "clamp_max"), "clip"),
     **dict.fromkeys(("vector_norm", "matrix_norm"), "norm"),
     **{f"reduce_{name}": name for name in ("sum", "mean", "max", "min", "prod", "std", "logsumexp", "any", "all")},
-    **{f"nan{name}": name for name in ("sum", "mean", "median", "std")},
+    **{f"nan{name}": name for name in ("sum", "mean", "median", "std", "var", "prod", "max", "min")},
+    **{f"nan{name}": name for name in ("argmax", "argmin", "cumsum", "cumprod")},
+    **dict.fromkeys(("around", "rint"), "round"),
+    "row_stack": "vstack",
+    "fmax": "maximum",
+    "fmin": "minimum",
+    "asin": "arcsin",
+    "acos": "arccos",
+    "swapdims": "swapaxes",
     "sub": "subtract",
     "mul": "multiply",
     "pow": "power",
@@ -118,8 +126,12 @@ DTYPES = {
     **dict.fromkeys(("float64", "double", "float_", "f8", "d", "DoubleTensor"), "float64"),
     **dict.fromkeys(("float32", "single", "f4", "f", "FloatTensor"), "float32"),
     **dict.fromkeys(("float16", "half", "bfloat16", "HalfTensor"), "float16"),
-    **dict.fromkeys(("int", "int32", "int64", "long", "LongTensor", "IntTensor"), "int"),
+    **dict.fromkeys(("int", "int_", "int32", "int64", "intp", "i4", "i8", "long", "LongTensor", "IntTensor"), "int"),
     **dict.fromkeys(("uint8", "int8", "int16", "uint16", "byte", "ByteTensor"), "uint8"),
     **dict.fromkeys(("bool", "bool_", "BoolTensor"), "bool"),
 }
 """The analysis tells only these apart: "int" is wide enough to promote float32 in NumPy, "uint8" is not."""
+PIXELS = "pixels"
+"""The dtype of a decoded image file: small integers, unless the file is one of the few that hold floats."""
+COMPLEX = "complex128"
+"""The dtype of the spectrum of float64 numbers."""

@@ -106,6 +106,8 @@ def update(run: Run, container: Container, other: Value) -> None:
     added = (
         other.element if type(other) is Container and other.element else Value(run, other.node, Op.ELEMENT, (other,))
     )
+    if other.is_frame:  # a table is a mapping too
+        run.libraries.describe_item(run, added, other, Value(run, other.node, Op.KEY).typed("python", "str"))
     run.will_change(container)
     known = [container.element] if container.element else []
     container.element = join(run, [*known, added])

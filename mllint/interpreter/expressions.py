@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import libcst as cst
 
 from mllint.domain.ops import Op
-from mllint.domain.values import Container, Value
+from mllint.domain.values import SOME_AXES, Container, Value
 from mllint.interpreter import (
     arithmetic,
     attributes,
@@ -157,7 +157,8 @@ def _comparison(run: Run, node: cst.Comparison) -> Value:
     if operator in (cst.Is, cst.IsNot, cst.In, cst.NotIn):
         return Value(run, node, Op.MEMBERSHIP, operands).typed("python", "bool")
     library = next((operand.library for operand in operands if operand.is_array), None)
-    shape = next((operand.shape for operand in operands if operand.is_array), None)
+    shapes = {operand.shape for operand in operands if operand.is_array}
+    shape = shapes.pop() if len(shapes) == 1 else SOME_AXES if any(shapes) else None
     result = Value(run, node, Op.COMPARE, operands).typed(library, "bool", shape)
     if operator is cst.Equal and len(operands) == 2:
         result.name = "=="

@@ -13,7 +13,7 @@ from mllint.domain.kinds import Role
 from mllint.domain.ops import Op
 from mllint.domain.rows import Row, Trait
 from mllint.domain.values import Instance, Transformed, Value
-from mllint.interpreter import dispatch
+from mllint.interpreter import dispatch, names
 from mllint.libraries import hooks
 from mllint.libraries.catalogue import Catalogue
 from mllint.libraries.shared import (
@@ -125,6 +125,8 @@ class Behaviour:
         name, value = write.key, write.value
         if hook := hooks.handles_attribute_writes_to.get(owner.name):
             hook(run, owner, name, value)
+        if owner.is_frame and name not in ("columns", "index"):
+            self.write_column(run, owner, names.literal(run, write.node, name), value)
         if name == "requires_grad" and owner.is_array and value.constant is True:
             run.set_fact(owner, ROLE, Role.PARAMETER, write)
 

@@ -1,18 +1,35 @@
 from collections.abc import Iterator
 
-from mllint.api import Finding, Module, Role, Safety, Severity, rule
-from mllint.queries import precision
+import libcst as cst
 
-from . import _casting
+from mllint.api import Finding, Module, Op, Patch, Premise, Role, Safety, Severity, Value, flow, rule
+from mllint.domain import operations
+from mllint.domain.conditions import Relation
+from mllint.domain.context import Guard
+from mllint.domain.events import Clash
+from mllint.domain.facts import DTYPE
+
+from . import _mismatches
+from ._mismatches import Mismatch
 
 
-@rule("MLL401", "float64-input", Severity.ERROR)
+def _is_meant_to_fail(module: Module, finding: Finding) -> bool:
+    """`try: a + b`, with the result unused, is there to show the error."""
+    site = finding.at
+    statement, attempt = site.tree.parent(site.node), site.tree.enclosing(site.node, cst.Try)
+    if type(statement) is not cst.Expr or attempt is None or not attempt.handlers:
+        return False
+    return len(attempt.body.body) == 1 and attempt.body.body[0] in (statement, site.tree.parent(statement))
+
+
+@rule("MLL401", "float64-input", Severity.ERROR, unless=(_is_meant_to_fail,))
 def check(module: Module) -> Iterator[Finding]:
     """float64 reaches an operation that rejects it beside float32.
 
-    NumPy, pandas and scikit-learn make float64 by default, and a `DataLoader` batches Python floats as float64. A torch
-    layer, a matrix product, some losses, raw TensorFlow operations and `lax.conv` raise when that meets float32, often
-    only after the data has loaded.
+    NumPy, pandas, scikit-learn and MuJoCo environments make float64 by default, so does an image divided by 255, and a
+    `DataLoader` batches Python floats as float64. A torch layer, a matrix product, some losses, raw TensorFlow
+    operations and `lax.conv` raise when that meets float32, often only after the data has loaded. It is enough that
+    one arm of a branch gives float64.
 
     Bad:
     ```python
@@ -35,23 +52,101 @@ def check(module: Module) -> Iterator[Finding]:
     ```
 
     Not reported: a cast on the way; float64 models and a float64 default dtype; Keras layers and default JAX, which
-    cast by themselves; integer labels; unknown dtypes; a lone expression in a `try`, which is there to show the error.
+    cast by themselves; integer labels; unknown dtypes; an arm that tests the type of the array, or skips an unknown
+    transform; a lone expression in a `try`, which is there to show the error.
 
     Fix: safe where the code could only crash; casts where the array leaves NumPy if it has no other use, and else at
     the failing argument. It is unsafe when the same code may also run with a float64 model.
     """
-    for mismatch in precision.rejected(module):
-        site = mismatch.site
-        title = precision.title(mismatch)
+    return (finding(module, mismatch) for mismatch in mismatches(module))
+
+
+def mismatches(module: Module) -> Iterator[Mismatch]:
+    return (_mismatches.at_model_call(module, clash) for clash in module.record.clashes if clash.raises)
+
+
+def finding(module: Module, mismatch: Mismatch) -> Finding:
+    clash, title = mismatch.clash, _mismatches.title(mismatch)
+    is_layer = clash.narrow.role is Role.MODEL
+    target = f"enters `{title}`, whose weights are float32"
+    if not is_layer:
         target = f"meets float32 in `{title}`, which raises an error"
-        if mismatch.clash.narrow.role is Role.MODEL:
-            target = f"enters `{title}`, whose weights are float32"
-        safety = Safety.SAFE if precision.only_fails(module, mismatch) else Safety.UNSAFE
-        yield Finding(
-            site,
-            f"float64 {_casting.name(mismatch)} {target}",
-            "cast once, where the array becomes a tensor: `torch.from_numpy(array).float()`, or `astype('float32')`",
-            related=_casting.trail(mismatch),
-            fix=_casting.cast(module, mismatch, safety),
-            cause=precision.own_cause(module, mismatch),
-        )
+    name = _mismatches.name(module, mismatch)
+    cast = {"torch": "`.float()`", "tf": "`tf.cast(..., tf.float32)`"}.get(mismatch.wide.library or "")
+    return Finding(
+        mismatch.site,
+        f"{name} is float64 on one branch, and {target}" if clash.arm else f"float64 {name} {target}",
+        f"cast once, where the array becomes a tensor: {cast or '`.astype(jnp.float32)`'}",
+        because=[
+            _mismatches.made_as_float64(mismatch),
+            Premise("the branch that gives float64 can be taken", _can_be_taken(clash)),
+            Premise("the other side is float32", _is_float32(mismatch)),
+        ],
+        harm=(clash, "this raises, since its weights are float32" if is_layer else "this raises on mixed dtypes"),
+        fix=lambda: _fix(module, mismatch),
+        cause=_mismatches.own_cause(module, mismatch),
+    )
+
+
+def _is_float32(mismatch: Mismatch) -> bool | None:
+    narrow = mismatch.clash.narrow
+    if narrow.role is Role.MODEL:
+        return narrow.fact(DTYPE, at=mismatch.clash).holds("float32")
+    if not _mismatches.is_asked_for(mismatch.origin):
+        return True
+    # Code that asks for float64 expects it of its callers too.
+    parts = flow.sources(narrow, stop=lambda part: operations.EFFECTS.get(part.op) is operations.Effect.CAST)
+    return None if any(part.op is Op.PARAMETER and part.dtype is None for part in parts) else True
+
+
+def _can_be_taken(clash: Clash) -> bool | None:
+    if not clash.arm:
+        return True
+    choice, wide = clash.way[-2:]
+    if _mismatches.is_asked_for(wide.origin or wide):
+        return None  # a setting for double precision, which the model may follow in ways that are not seen
+    is_made_on_arm = any(guard in wide.context.guards for guard in clash.arm)
+    others = [option for option in choice.options if option is not wide]
+    # What only stands until a branch replaces it may be a placeholder, or wait for a transform that is always given.
+    is_cast_elsewhere = all(option.dtype == "float32" and flow.depends_on(option, wide) for option in others)
+    return ((is_made_on_arm or is_cast_elsewhere) and all(_is_open(guard, wide) for guard in clash.arm)) or None
+
+
+def _is_open(guard: Guard, wide: Value) -> bool:
+    """Whether what comes from outside the code decides the branch, and not the array itself or a known setting."""
+    if guard.condition is None or isinstance(guard.test, cst.For | cst.While):
+        return False
+    for operand in guard.condition.operands:
+        parts = list(flow.sources(operand))
+        if any(flow.is_metadata(part) or part is wide for part in parts):
+            return False
+    subject = guard.condition.operands[:1]
+    return all(
+        type(option) is Value and not option.is_constant for operand in subject for option in operand.options
+    ) or _is_decided_for(guard)
+
+
+def _is_decided_for(guard: Guard) -> bool:
+    """A flag that was stored, and whose one value takes this arm."""
+    condition = guard.condition
+    if condition is None or condition.relation is not Relation.TRUTH or not condition.operands[0].is_constant:
+        return False
+    return bool(condition.operands[0].constant) == condition.holds
+
+
+def only_fails(module: Module, mismatch: Mismatch) -> bool:
+    """Whether no run of this place could have worked in float64, so that a cast changes no result."""
+    clash = mismatch.clash
+    if clash.arm and any(option.dtype not in ("float32", "float64") for option in clash.way[-2].options):
+        return False
+    switches = module.method_calls("double") + module.calls_to(
+        "torch.set_default_dtype", "torch.set_default_tensor_type"
+    )
+    return not switches and not any(
+        activation.is_entry and activation.arguments and clash.narrow.role is not Role.MODEL
+        for activation in mismatch.site.stack()
+    )
+
+
+def _fix(module: Module, mismatch: Mismatch) -> Patch | None:
+    return _mismatches.cast(module, mismatch, Safety.SAFE if only_fails(module, mismatch) else Safety.UNSAFE)

@@ -12,15 +12,12 @@ from mllint.domain.facts import FactKind
 from mllint.domain.kinds import Role
 from mllint.domain.ops import Op
 from mllint.domain.values import External, Value
-from mllint.interpreter import choices
 
 if TYPE_CHECKING:
     from mllint.interpreter.run import Run
 
 
 DEFAULT_DTYPE: FactKind[str] = FactKind("default dtype", derive=lambda world: "float32")
-_KEEPING = (operations.Effect.KEEP, operations.Effect.RESHAPE)
-_LONGEST_CHAIN = 6
 _DEVICE_WORDS = ("device", "gpu", "rank", "cuda")
 
 
@@ -64,24 +61,7 @@ def cast_target(call: Call, op: Op, args: list[Value]) -> str | None:
     target = call.kwargs.get("dtype") or next((arg for arg in args if not is_device(arg) or op is not Op.TO), None)
     if target is None:
         return None
-    return target.dtype if target.is_array else named_by(target)
-
-
-def wide_choice(run: Run, value: Value) -> Value | None:
-    """`value` if it is float64. Else the float64 option of a branch that can lead here, through moves and reshapes."""
-    for _ in range(_LONGEST_CHAIN):
-        if value.dtype is not None:
-            return value if value.dtype == "float64" else None
-        if value.op is Op.JOIN:
-            # Only what an arm makes, and no other casts: what a conditional cast leaves alone, the code found right.
-            cast = {source for option in value.inputs for part in option.inputs[:1] for source in part.options}
-            made = (o for o, path in choices.open_here(run, value) if any(guard in o.context.guards for guard in path))
-            return next((option for option in made if option.dtype == "float64" and option not in cast), None)
-        is_move = value.op is Op.TO and value.call is not None and only_moves(value.call, value.call.args)
-        if not value.inputs or not (is_move or operations.EFFECTS.get(value.op) in _KEEPING) or value.facts:
-            return None
-        value = value.inputs[0]
-    return None
+    return target.dtype if target.is_array and target.key != "dtype" else named_by(target)
 
 
 def default_float(run: Run, library: str) -> str | None:
@@ -92,7 +72,14 @@ def default_float(run: Run, library: str) -> str | None:
 
 def available(run: Run, library: str | None, dtype: str | None) -> str | None:
     """JAX has no float64 unless it is switched on."""
+    if dtype in (operations.PIXELS, operations.COMPLEX) and library != "numpy":
+        return None
     return "float32" if library == "jax" and dtype == "float64" and not has_x64(run) else dtype
+
+
+def widened(dtype: str | None) -> str | None:
+    """What scikit-learn and SciPy make of a dtype: float32 stays, and integers become float64."""
+    return "float64" if dtype in ("float64", "float", "int", "uint8", "bool") else dtype if dtype == "float32" else None
 
 
 def default_dtype(run: Run) -> str | None:

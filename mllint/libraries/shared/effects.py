@@ -14,8 +14,11 @@ from mllint.domain.values import SOME_AXES, Value
 from mllint.interpreter import containers, dispatch, loops
 from mllint.libraries.hooks import handles_constructors_of
 from mllint.libraries.shared import (
+    dtypes,
     losses,
     objects,
+    promotion,
+    shapes,
     transforms,
 )
 
@@ -66,16 +69,32 @@ def _returned(run: Run, call: Call, returns: Argument | str | None) -> Value | N
         return call.args[0] if len(call.args) == 1 else containers.make(run, call.node, "tuple", list(call.args))
     if (row := run.libraries.names.row(returns)) is not None and row.is_class:
         return objects.construct(run, call, row, returns)
+    if returns.endswith(("[same]", "[widened]")):
+        return _like_argument(run, call, returns)
     result = describe(run, dispatch.result_of(run, call, Op.READ if "[" in returns else Op.CALL), returns)
     result.is_repeatable = call.has(Trait.BY_RANK) or call.has(Trait.COUNTS_PROCESSES)
     return result
+
+
+def _like_argument(run: Run, call: Call, returns: str) -> Value:
+    """`numpy[same]` has the dtype of the first argument; `numpy[widened]` too, but float64 for integers."""
+    library, _, how = returns.removesuffix("]").partition("[")
+    source, result = call.argument(0, *call.kwargs), dispatch.result_of(run, call)
+    is_chosen = (
+        not call.kwargs.keys().isdisjoint(("dtype", "out", "output", "dst", "order")) or call.has_unknown_arguments
+    )
+    if source is None or is_chosen:
+        return result.typed(library, None)
+    dtype = promotion.content_dtype(source)
+    dtype = dtypes.widened(dtype) if how == "widened" or dtype == "float" else dtype
+    return result.typed(library, dtype, SOME_AXES if shapes.of_contents(source) else None)
 
 
 def describe(run: Run, value: Value, description: str) -> Value:
     """Give `value` the facts of a Python type, of an array such as `numpy[float64]`, or of a library's class."""
     library, is_array, dtype = description.removesuffix("]").partition("[")
     if is_array:
-        return value.typed(library, operations.DTYPES.get(dtype), SOME_AXES)
+        return value.typed(library, dtype if dtype == operations.PIXELS else operations.DTYPES.get(dtype), SOME_AXES)
     if "." not in description:
         return value.typed("python", description)
     if (row := run.libraries.names.row(description)) is not None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from mllint.domain.kinds import Role, words
+from mllint.domain.operations import COMPLEX
 from mllint.domain.ops import Op
 from mllint.domain.values import SOME_AXES, Instance, Value
 
@@ -27,7 +28,10 @@ def describe(run: Run, value: Value, owner: Value, name: str) -> None:
     elif owner.is_array:
         if name in ("T", "mT", "real"):
             value.op, value.key = Op.TRANSPOSE, None
-            value.like(owner).shape = SOME_AXES if owner.shape else None
+            is_reversed = name == "T" and owner.shape is not None and ... not in owner.shape
+            value.like(owner).shape = owner.shape and (owner.shape[::-1] if is_reversed else SOME_AXES)
+            if name == "real" and owner.dtype == COMPLEX:
+                value.typed(owner.library, "float64", owner.shape)
         elif name == "grad":
             value.op, value.key, value.library = Op.GRADIENT, None, owner.library
     elif owner.role is Role.VARIABLE and name == "value":

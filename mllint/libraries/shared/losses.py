@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from mllint.domain.events import Call, Clash, LossCall
+from mllint.domain.events import Call, LossCall
 from mllint.domain.kinds import Loss
 from mllint.domain.ops import Op
 from mllint.domain.rows import Trait
 from mllint.domain.values import Instance, Value
 from mllint.interpreter import dispatch
+from mllint.libraries.shared import clashes
 
 if TYPE_CHECKING:
     from mllint.interpreter.run import Run
@@ -44,8 +45,4 @@ def _check_dtypes(run: Run, call: Call, name: str, row: Loss, options: Call, pre
     if options.has(Trait.TAKES_CLASS_INDICES):
         weight = options.argument(0 if options is not call else 2, "weight")
         rejected += [weight] if weight else []
-    for value in rejected:
-        if value.dtype == "float64" and value.library == "torch":
-            clash = Clash(run, call.node, value, prediction, None)
-            clash.call = call
-            run.record.clashes.append(clash)
+    clashes.refuse(run, call, rejected, prediction)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from mllint.domain.events import Call, Clash
+from mllint.domain.events import Call
 from mllint.domain.kinds import Kind, Role
 from mllint.domain.modes import EVALUATION, MODE, TRAINING
 from mllint.domain.ops import Op
@@ -16,7 +16,7 @@ from mllint.interpreter.joins import join
 from mllint.libraries.hooks import (
     handles_calls_of,
 )
-from mllint.libraries.shared import dtypes, objects
+from mllint.libraries.shared import clashes, dtypes, objects
 
 if TYPE_CHECKING:
     from mllint.interpreter.run import Run
@@ -86,13 +86,15 @@ def _apply_layer(run: Run, call: Call, layer: Instance, options: Call, kind: Kin
     if weight is not None and weight.op is Op.PARAMETER_OF and weight.dtype != "float32":  # replaced by the code's own
         output.inputs = (*output.inputs, weight)
         return output.typed(library, weight.dtype if layer.has(Trait.EMBEDDING) else None, SOME_AXES)
-    wide = dtypes.wide_choice(run, source) if layer.dtype == "float32" and kind.has_weights else None
-    if wide is not None and not layer.has(Trait.EMBEDDING):
-        if library == "torch" and wide.library == "torch":
-            _clash(run, call, wide, layer, None)
+    if kind.has_weights and not _has_weights(kind, options):
+        dtype = source.dtype
+    elif layer.has(Trait.ACCEPTS_FLOAT64):
+        dtype = dtype if source.dtype == dtype else None
+    elif layer.dtype == "float32" and kind.has_weights and not layer.has(Trait.EMBEDDING):
+        if library == "torch" and clashes.refuse(run, call, call.values, layer):
             dtype = None
-        elif library == "jax" and dtypes.has_x64(run):
-            _clash(run, call, wide, layer, output)
+        elif library == "jax" and source.dtype == "float64" and dtypes.has_x64(run):
+            clashes.note(run, call.node, source, layer, output).call = call
             dtype = None
     output.typed(library, dtype if dtype != "float64" or not kind.has_weights else None, _shape(kind, options, source))
     run.record.operations[output.op].append(output)
@@ -108,10 +110,11 @@ def _activate(run: Run, output: Value, name: str, layer: Value | None = None) ->
     return Value(run, output.node, op, (output, *([layer] if layer else []))).like(output)
 
 
-def _clash(run: Run, call: Call, source: Value, layer: Value, result: Value | None) -> None:
-    clash = Clash(run, call.node, source, layer, result)
-    clash.call = call
-    run.record.clashes.append(clash)
+def _has_weights(kind: Kind, options: Call) -> bool:
+    """A norm can be built without them."""
+    switches = (value for name, value in options.kwargs.items() if name.endswith("affine"))
+    is_off = any(value.constant is not True for value in switches) or any(v.constant is False for v in options.args)
+    return kind.operation is not Op.RESCALE or kind.library != "torch" or not is_off
 
 
 def _shape(kind: Kind, options: Call, source: Value) -> Shape | None:

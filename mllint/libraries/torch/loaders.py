@@ -14,6 +14,7 @@ from mllint.libraries.hooks import (
 )
 from mllint.libraries.shared import (
     data,
+    dtypes,
     shapes,
 )
 
@@ -55,6 +56,6 @@ def _collate(run: Run, call: Call, sample: Value) -> Value:
     batch = Value(run, call.node, Op.COLLATE, (sample,))
     batch.call = call
     if sample.is_python_number or (sample.is_array and sample.library != "pandas"):
-        dtype = "float64" if sample.dtype == "float" else sample.dtype
+        dtype = "float64" if sample.dtype == "float" else dtypes.available(run, "torch", sample.dtype)
         batch.typed("torch", dtype, shapes.with_first_axis(shapes.of_contents(sample)))
     return batch

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from mllint.domain.events import Call
 from mllint.domain.kinds import named
+from mllint.domain.operations import PIXELS
 from mllint.domain.ops import Op
 from mllint.domain.values import SOME_AXES, Value
 from mllint.interpreter import containers, dispatch
@@ -40,7 +41,7 @@ def _apply(run: Run, call: Call, transform: Value) -> Value | None:
             value = dispatch.invoke(run, call.node, stage, [value])
         return value
     # Only images and bytes are rescaled to float32; an array of floats keeps its dtype.
-    is_image = name == "ToTensor" and (value.op is Op.IMAGE or value.dtype == "uint8")
+    is_image = name == "ToTensor" and (value.op is Op.IMAGE or value.dtype in ("uint8", PIXELS))
     dtype = "float32" if is_image else value.dtype
     return dispatch.result_of(run, call, Op.RESCALE).typed("torch", dtype, SOME_AXES)
 
