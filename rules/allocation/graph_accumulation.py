@@ -323,7 +323,7 @@ def _is_evaluated(module: Module, addition: Addition, loop: Loop) -> bool:
     if not models or not is_tensor or liveness.status(module, added).flow < liveness.Flow.UNKNOWN:
         return False
     is_rollout = any(gradients.reaches_loss(module, call.result) for call in runs)
-    is_grid = loop.iterable is not None and operations.EFFECTS.get(loop.iterable.op) is Effect.FACTORY
+    is_grid = loop.iterable is not None and loop.iterable.op in (Op.ARANGE, Op.LINSPACE, Op.LOGSPACE)
     if is_rollout or is_grid:
         return False
     # Without an `eval()`, a function that nothing here calls may well be called under `no_grad`.

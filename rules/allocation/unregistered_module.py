@@ -18,6 +18,7 @@ from mllint.api import (
     codemods,
     flow,
     rule,
+    syntax,
 )
 from mllint.domain.conditions import Relation
 from mllint.domain.rows import Trait
@@ -146,9 +147,11 @@ def _may_be_run(module: Module, write: Write) -> bool:
     owner = write.owner
     if type(owner) is not Instance or owner.cls is None or owner.call is None or owner.call.synthetic:
         return True
-    trees = {module.tree, *(cls.tree for cls in owner.cls.lineage)}
     has_methods = any(set(cls.frame.scope.bindings) - {"__init__"} for cls in owner.cls.lineage)
-    return has_methods or bool(owner.activation) or any(write.key in tree.attribute_reads for tree in trees)
+    if has_methods or owner.activation is not None:
+        return True
+    reads = (node for node in syntax.walk(module.tree.module) if type(node) is cst.Attribute)
+    return any(read.attr.value == write.key and not module.tree.enclosing(read, cst.ClassDef) for read in reads)
 
 
 def _escapes(module: Module, write: Write, container: Container, item: Value) -> bool:

@@ -23,7 +23,7 @@ from mllint.api import (
 )
 from mllint.domain import operations
 from mllint.domain.operations import Effect
-from mllint.domain.rows import Trait
+from mllint.domain.rows import Action, Trait
 from mllint.queries import conversions
 from mllint.queries.module import remembered
 from mllint.source.positions import Positions
@@ -217,10 +217,11 @@ def _later_read(module: Module, call: Call, node: cst.CSTNode | None) -> Site | 
     positions = _positions(module, tree)
     statement = tree.statement(call.node)
     end = positions.offsets(statement)[1]
+    is_carried = call.action is Action.UPDATE  # the next round's update starts from it
     reads = sorted(
         (positions.offsets(read)[0], id(read), read)
         for read in scope.uses(root.value)
-        if not tree.contains(statement, read)
+        if is_carried or not tree.contains(statement, read)
     )
     block = tree.parent(tree.parent(statement) or statement)
     rebound = [
