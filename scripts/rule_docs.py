@@ -19,6 +19,8 @@ FAMILIES = {
     "MLL5": "Globals and purity",
     "MLL6": "The training loop",
     "MLL7": "Numerics",
+    "MLL80": "Distributed training",
+    "MLL82": "Hugging Face",
     "MLL9": "The run itself",
 }
 INTRODUCTION = """\
@@ -78,9 +80,13 @@ def rule_page(rule: Rule) -> str:
     return f"{NOTICE}\n\n# {rule.code} {rule.name}\n\nSeverity: {rule.severity}; {enabled}.\n\n{body}\n"
 
 
+def family_of(rule: Rule) -> str:
+    return next(prefix for prefix in FAMILIES if rule.code.startswith(prefix))
+
+
 def index_page(rules: list[Rule]) -> str:
     lines = [NOTICE, "", INTRODUCTION]
-    for prefix, family in groupby(rules, key=lambda rule: rule.code[:4]):
+    for prefix, family in groupby(rules, key=family_of):
         lines += ["", f"## {prefix}: {FAMILIES[prefix]}", ""]
         lines += ["| Code | Name | Severity | Fix | Reports |", "|---|---|---|---|---|"]
         for rule in family:

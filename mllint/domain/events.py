@@ -149,6 +149,8 @@ class Write(Access):
     kind = "variable"
     """"variable", "attribute", "item", or "mutation" for a method such as `append`."""
     previous: Value | None = None
+    index: Value | None = None
+    """What an item is written at."""
     augments = False
     call: Call | None = None
 

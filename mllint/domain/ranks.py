@@ -175,3 +175,8 @@ def _takes(path: Path, rank: int, depth: int = 0) -> bool | None:
 def ranks_at(site: Site) -> frozenset[int]:
     """Those of `RANKS` that the branches around `site` may let through."""
     return frozenset(rank for rank in RANKS if _takes(site.context.guards, rank) is not False)
+
+
+def says_distributed(name: str) -> bool:
+    """Whether a variable of this name tells if the run has several processes."""
+    return bool(_COUNT.fullmatch(name) or _IS_DISTRIBUTED.fullmatch(name))

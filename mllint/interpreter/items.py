@@ -96,7 +96,7 @@ def without_first_axis(shape: Shape | None) -> Shape | None:
 
 def write(run: Run, owner: Value, index: Value, value: Value, node: cst.CSTNode) -> None:
     event = Write(run, node, owner, index.constant if index.is_constant else None, value)
-    event.kind = "item"
+    event.kind, event.index = "item", index
     run.record.writes.append(event)
     escaping.note_store(run, event)
     if type(owner) is Container:

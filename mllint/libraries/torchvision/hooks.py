@@ -49,7 +49,7 @@ def _apply(run: Run, call: Call, transform: Value) -> Value | None:
 @handles("torchvision.datasets.*")
 def _images(run: Run, call: Call) -> Value | None:
     if (transform := call.kwargs.get("transform")) is None:
-        return None
+        return data.dataset(run, call, "torch", None) if call.name.rpartition(".")[2][0].isupper() else None
     image = dispatch.invoke(run, call.node, transform, [Value(run, call.node, Op.IMAGE)])
     sample = containers.make(run, call.node, "tuple", [image, Value(run, call.node, Op.UNKNOWN)])
     return data.dataset(run, call, "torch", sample)

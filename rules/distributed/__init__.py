@@ -1,0 +1,1 @@
+"""MLL80: distributed training."""

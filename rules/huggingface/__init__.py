@@ -1,0 +1,1 @@
+"""MLL82: Hugging Face."""
