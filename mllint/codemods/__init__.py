@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from mllint.codemods.expressions import add_keyword, assign_result, rename_method, replace_call, rewrite
     from mllint.codemods.out_of_loop import hoist
     from mllint.codemods.patch import Patch, combine
+    from mllint.codemods.spelling import assignment_to_call, rename_attribute, split_with_item
     from mllint.codemods.statements import insert_after, insert_before, move_after, move_before
     from mllint.codemods.to_init import move_to_init, property_to_init
     from mllint.codemods.to_module import hoist_to_module
@@ -21,6 +22,7 @@ __all__ = [
     "Patch",
     "add_keyword",
     "assign_result",
+    "assignment_to_call",
     "collect_once",
     "combine",
     "hoist",
@@ -33,9 +35,11 @@ __all__ = [
     "move_to_init",
     "pass_as_argument",
     "property_to_init",
+    "rename_attribute",
     "rename_method",
     "replace_call",
     "rewrite",
+    "split_with_item",
 ]
 
 _MODULES = {
@@ -45,6 +49,7 @@ _MODULES = {
     "expressions": ("add_keyword", "assign_result", "rename_method", "replace_call", "rewrite"),
     "out_of_loop": ("hoist",),
     "patch": ("Patch", "combine"),
+    "spelling": ("assignment_to_call", "rename_attribute", "split_with_item"),
     "statements": ("insert_after", "insert_before", "move_after", "move_before"),
     "to_init": ("move_to_init", "property_to_init"),
     "to_module": ("hoist_to_module",),

@@ -7,7 +7,7 @@ from typing import Any
 import libcst as cst
 
 from mllint.codemods import blocks, text
-from mllint.codemods.patch import Patch, make_patch
+from mllint.codemods.patch import Change, Patch, make_patch
 from mllint.codemods.templates import Part, are_visible, fill
 from mllint.codemods.variables import Read, free_reads, is_store, read_of
 from mllint.diagnostics import Safety
@@ -82,6 +82,9 @@ def _move(
         return None
     piece = blocks.carry(tree, statement, blocks.indent_of(tree, anchor))
     changes = [*blocks.insert(tree, anchor, [piece], after=after), *blocks.remove(tree, [statement])]
+    added, removed = changes[0], changes[-1]
+    if removed.start < added.start < removed.end:  # the last line of a loop moves to just after the loop
+        changes = [Change(removed.start, added.start, added.content.lstrip("\r\n"))]
     return make_patch(
         safety, title or f"move `{label(node)}` {'after' if after else 'before'} `{label(target)}`", changes
     )

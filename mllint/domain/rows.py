@@ -46,6 +46,21 @@ class Action(StrEnum):
     """Applies updates to parameters, and returns the new ones."""
     ZERO_GRAD = auto()
 
+    REPLACE_WEIGHTS = auto()
+    """Gives a model new parameters in place of some that it had."""
+    SCHEDULE = auto()
+    """Makes a learning-rate schedule whose length is counted in its own steps."""
+
+    # Of tables of rows.
+    CROSS_VALIDATE = auto()
+    FIT_TRANSFORMER = auto()
+    FOLD = auto()
+    """Yields the row numbers of each fold's training part and held-out part."""
+    OVERSAMPLE = auto()
+    RESAMPLE = auto()
+    SPLIT = auto()
+    """Gives the training part and the held-out part of each argument."""
+
 
 SLOTS: dict[Action, tuple[str, ...]] = {
     Action.ATTENTION: ("mask", "rate"),
@@ -63,6 +78,12 @@ SLOTS: dict[Action, tuple[str, ...]] = {
     Action.STEP: ("optimizer",),
     Action.UNSCALE: ("optimizer",),
     Action.ZERO_GRAD: ("optimizer",),
+    Action.REPLACE_WEIGHTS: ("model", "only_if"),
+    Action.SCHEDULE: ("length", "per_epoch"),
+    Action.CROSS_VALIDATE: ("data",),
+    Action.FIT_TRANSFORMER: ("data",),
+    Action.FOLD: ("data",),
+    Action.RESAMPLE: ("replace",),
 }
 
 
@@ -159,9 +180,39 @@ class Trait(StrEnum):
     """A transform that maps each positional argument over the axis that its `in_axes` gives."""
     TAKES_NO_ARGUMENTS = auto()
 
+    # Of mixed precision, schedules and the rest of a training loop.
+    ACCUMULATES = auto()
+    """In its block, the optimizer steps and clears only on every nth pass."""
+    CASTS_TO_BFLOAT16 = auto()
+    CLEARS_CASTS = auto()
+    COUNTS_EPOCHS = auto()
+    COUNTS_STEPS = auto()
+    DESERIALISES = auto()
+    RAISES_PAST_ITS_END = auto()
+    RESIZES_EMBEDDINGS = auto()
+    SETS_LEARNING_PHASE = auto()
+
+    # Of data sets, loaders and what transforms tables.
+    BY_WORKER = auto()
+    """Its value differs between a loader's workers."""
+    DRAWS_ORDER = auto()
+    """A sampler whose order is random."""
+    HAS_WORKERS = auto()
+    HOLDS_TENSORS = auto()
+    LISTS_STORED_DATA = auto()
+    """Its result goes over the lines of a file, or the files of a folder."""
+    READS_ITS_ARGUMENT = auto()
+    REPLACES_BY_DEFAULT = auto()
+    SELECTS_BY_LABELS = auto()
+    STREAMS = auto()
+    """A data set that is iterated, and not indexed."""
+    VIEWS_DATASET = auto()
+    """It stands for some rows of the data set that it is given."""
+
     # Of methods that a subclass defines and the library calls.
     BUILDER = auto()
     """Called once, before the first call of the object."""
+    CONFIGURES_OPTIMIZERS = auto()
     CONSTRUCTOR = auto()
     """Called as part of construction."""
     EVALUATION_HOOK = auto()

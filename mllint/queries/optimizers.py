@@ -78,3 +78,10 @@ def updates_of(module: Module, optimizer: Value) -> list[Call]:
     """The calls that apply this optimizer, in order."""
     found = [_updates(module).get(option.identity, []) for option in optimizer.options]
     return found[0] if len(found) == 1 else sorted({c for calls in found for c in calls}, key=lambda call: call.time)
+
+
+@remembered
+def built(module: Module) -> list[Value]:
+    """The optimizers that the code is seen to make, in order."""
+    results = (call.result for call in module.record.calls if call.result.call is call)
+    return [value for value in results if value.role is Role.OPTIMIZER and value.op is Op.INSTANCE]

@@ -18,8 +18,16 @@ _BUILT_ON_A_FRAMEWORK = frozenset(
     """.split()  # noqa: SIM905
 )
 
-TELLTALE_CALLS = (".backward(", ".zero_grad(", ".state_dict(", ".masked_fill(", ".named_parameters(", ".detach()")
-"""A helper that only takes models and optimizers as parameters may import nothing."""
+TELLTALE_CALLS = (
+    ".backward(",
+    ".zero_grad(",
+    ".state_dict(",
+    ".masked_fill(",
+    ".named_parameters(",
+    ".detach()",
+    "model_selection",
+)
+"""A helper that only takes models and optimizers as parameters may import nothing, and a split needs no framework."""
 
 _FAMILY_PREFIXES = ("torch", "pytorch", "jax", "tensorflow", "tf_", "keras", "lightning")
 

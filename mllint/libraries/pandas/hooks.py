@@ -119,6 +119,8 @@ def _assign_column(run: Run, frame: Value, index: Value, value: Value) -> None:
 @handles_methods_of(("pandas", None))
 def _method(run: Run, call: Call, frame: Value) -> Value:
     result, method = dispatch.result_of(run, call, OPS.get(call.method, Op.FRAME_METHOD)), call.method
+    if method == "sample":
+        dispatch.note_row(run, call, run.libraries.names.row("pandas.DataFrame.sample"))
     if method == "to_numpy":
         given = call.argument(0, "dtype")
         return result.typed("numpy", dtypes.named_by(given) if given else frame.dtype, frame.shape or SOME_AXES)

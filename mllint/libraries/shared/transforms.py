@@ -179,6 +179,9 @@ def apply(run: Run, call: Call, built: Transformed) -> Value:
 
     if transform.differentiates:
         gradient = dispatch.result_of(run, call, Op.GRADIENT, result)
+        has_aux = built.call.constant(None, "has_aux", False) is True
+        if has_aux and not (transform.returns_value or transform.value_last) and (pair := containers.items_of(result)):
+            return containers.make(run, call.node, "tuple", [gradient, pair[-1]])
         if transform.value_last:
             return containers.make(run, call.node, "tuple", [gradient, result])
         return containers.make(run, call.node, "tuple", [result, gradient]) if transform.returns_value else gradient

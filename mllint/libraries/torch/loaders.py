@@ -21,6 +21,8 @@ from mllint.libraries.shared import (
 if TYPE_CHECKING:
     from mllint.interpreter.run import Run
 
+_SUBSET = "torch.utils.data.Subset"
+
 
 @handles("torch.utils.data.TensorDataset")
 def _tensor_dataset(run: Run, call: Call) -> Value:
@@ -30,7 +32,28 @@ def _tensor_dataset(run: Run, call: Call) -> Value:
 
 @handles("torch.utils.data.random_split")
 def _random_split(run: Run, call: Call) -> Value:
-    return containers.of(run, call.node, "list", call.argument(0, "dataset"))
+    lengths = call.argument(1, "lengths")
+    if known := lengths and containers.items_of(lengths):
+        return containers.make(run, call.node, "list", [_view(run, call) for _ in known])
+    return containers.of(run, call.node, "list", _view(run, call))
+
+
+def _view(run: Run, call: Call) -> Value:
+    whole = call.argument(0, "dataset")
+    subset = data.dataset(run, call, "torch", whole and containers.next_of(run, whole, call.node, None))
+    subset.name, subset.row = _SUBSET, run.libraries.names.row(_SUBSET)
+    subset.members = {"dataset": whole} if whole else None
+    return subset
+
+
+handles(_SUBSET)(_view)
+
+
+def _whole(dataset: Value) -> Value:
+    """A loader's workers run the code of the data set behind a subset."""
+    while dataset.name == _SUBSET and dataset.call and (inner := dataset.call.argument(0, "dataset")):
+        dataset = inner
+    return dataset
 
 
 @handles("torch.utils.data.DataLoader")
@@ -44,7 +67,7 @@ def _loader(run: Run, call: Call) -> Value:
     loader.members = {"dataset": dataset}
     if (initialise := call.kwargs.get("worker_init_fn")) is not None and initialise.constant is not None:
         dispatch.invoke(run, call.node, initialise, [Value(run, call.node, Op.COUNTER).typed("python", "int")])
-    sample, collate = containers.next_of(run, dataset, call.node, None), call.kwargs.get("collate_fn")
+    sample, collate = containers.next_of(run, _whole(dataset), call.node, None), call.kwargs.get("collate_fn")
     if collate is not None and collate.constant is not None:
         loader.element = dispatch.invoke(run, call.node, collate, [containers.of(run, call.node, "list", sample)])
     elif not call.has_unknown_arguments and call.constant(1, "batch_size", 1) is not None:
