@@ -15,12 +15,13 @@ FAMILIES = {
     "MLL1": "Parameters in a loss",
     "MLL2": "Transforms and recompilation",
     "MLL3": "Allocation and ownership",
-    "MLL4": "float64",
+    "MLL4": "Precision",
     "MLL5": "Globals and purity",
     "MLL6": "The training loop",
     "MLL7": "Numerics",
     "MLL80": "Distributed training",
     "MLL82": "Hugging Face",
+    "MLL83": "Data",
     "MLL9": "The run itself",
 }
 INTRODUCTION = """\

@@ -1,1 +1,1 @@
-"""MLL4: float64 in float32 models."""
+"""MLL4: float64 in float32 models, and mixed precision."""
