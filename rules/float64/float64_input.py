@@ -8,6 +8,7 @@ from mllint.domain.conditions import Relation
 from mllint.domain.context import Guard
 from mllint.domain.events import Clash
 from mllint.domain.facts import DTYPE
+from mllint.queries import purpose
 
 from . import _mismatches
 from ._mismatches import Mismatch
@@ -51,9 +52,10 @@ def check(module: Module) -> Iterator[Finding]:
     print(net(rows))
     ```
 
-    Not reported: a cast on the way; float64 models and a float64 default dtype; Keras layers and default JAX, which
-    cast by themselves; integer labels; unknown dtypes; an arm that tests the type of the array, or skips an unknown
-    transform; a lone expression in a `try`, which is there to show the error.
+    Not reported: a cast on the way; float64 models and a float64 default dtype; a model that asks for float64 and is
+    built elsewhere; Keras layers and default JAX, which cast by themselves; integer labels; unknown dtypes; a branch
+    that tests the array's type, or skips an unknown transform; a lone expression in a `try`, which is there to show
+    the error.
 
     Fix: safe where the code could only crash; casts where the array leaves NumPy if it has no other use, and else at
     the failing argument. It is unsafe when the same code may also run with a float64 model.
@@ -89,12 +91,13 @@ def finding(module: Module, mismatch: Mismatch) -> Finding:
 
 
 def _is_float32(mismatch: Mismatch) -> bool | None:
-    narrow = mismatch.clash.narrow
+    """Code that asks for float64 expects its callers to convert the model, or to pass float64 too."""
+    narrow, is_asked_for = mismatch.clash.narrow, _mismatches.is_asked_for(mismatch.origin)
     if narrow.role is Role.MODEL:
-        return narrow.fact(DTYPE, at=mismatch.clash).holds("float32")
-    if not _mismatches.is_asked_for(mismatch.origin):
+        is_built_unseen = any(a.is_entry and purpose.is_constructor(a.function) for a in narrow.stack())
+        return None if is_asked_for and is_built_unseen else narrow.fact(DTYPE, at=mismatch.clash).holds("float32")
+    if not is_asked_for:
         return True
-    # Code that asks for float64 expects it of its callers too.
     parts = flow.sources(narrow, stop=lambda part: operations.EFFECTS.get(part.op) is operations.Effect.CAST)
     return None if any(part.op is Op.PARAMETER and part.dtype is None for part in parts) else True
 

@@ -1,5 +1,6 @@
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import partial
 
 import libcst as cst
 
@@ -80,7 +81,7 @@ def check(module: Module) -> Iterator[Finding]:
                 Premise(f"the layer is built {built} `batch_first=True`", True, at=layer),
             ],
             harm=(call, "it takes the samples for the steps of a sequence"),
-            fix=lambda call=call: _fix(module, call),  # type: ignore[misc]
+            fix=partial(_fix, module, call),
             cause=layout.axes[batch_first].shown_by,
         )
 

@@ -1,4 +1,5 @@
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 import libcst as cst
@@ -71,7 +72,7 @@ def check(module: Module) -> Iterator[Finding]:
                 Premise("no later reshape puts them back", value not in undone),
             ],
             harm=(value, "it stands elsewhere among these sizes"),
-            fix=lambda value=value, move=move: _fix(value, move),  # type: ignore[misc]
+            fix=partial(_fix, value, move),
         )
 
 

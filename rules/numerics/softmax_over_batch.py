@@ -1,5 +1,6 @@
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 import libcst as cst
@@ -52,7 +53,7 @@ def check(module: Module) -> Iterator[Finding]:
     experts; scores that are normalised in both directions; a result that does not go on to `nll_loss`, a
     `cross_entropy` target, `Categorical`, or `argmax` or `max` along another axis.
 
-    Fix: unsafe; names the class axis.
+    Fix: unsafe; names the class axis, when the number of axes or the last layer shows which that is.
     """
     directions = defaultdict(set)
     for normalised in module.operations(*_SOFTMAXES):
@@ -75,7 +76,7 @@ def check(module: Module) -> Iterator[Finding]:
                 Premise("the scores are normalised in this direction only", len(directions[logits]) == 1),
             ],
             harm=(use.site, use.text),
-            fix=lambda maker=layer or softmax, use=use: _fix(maker, use),  # type: ignore[misc]
+            fix=partial(_fix, layer or softmax, logits, use),
             cause=use.site,
         )
 
@@ -112,12 +113,15 @@ def _softmax_behind(scores: Value) -> Value | None:
     return value if value is not None and not value.is_filled else None
 
 
-def _fix(maker: Value, use: Use) -> Patch | None:
+def _fix(maker: Value, logits: Value, use: Use) -> Patch | None:
     if type(maker.node) is not cst.Call:
         return None
     zeros = [arg.value for arg in maker.node.args if type(arg.value) is cst.Integer and arg.value.value == "0"]
     if len(zeros) != 1:
         return None
-    # A layer may have other callers, and every array has a last axis.
-    axis = -1 if maker.op is Op.INSTANCE and use.axis == -1 else use.axis
-    return codemods.rewrite(maker.tree, zeros[0], str(axis), title="Normalise along the class axis")
+    # The same code may also be given a single sample, which has a last axis but no axis 1.
+    rank, source = axes.of(logits).rank, axes.before_elementwise(logits)
+    is_last = use.axis == -1 or rank == 2 or (rank is None and source.op is Op.LINEAR)
+    if not is_last and rank is None:
+        return None
+    return codemods.rewrite(maker.tree, zeros[0], "-1" if is_last else "1", title="Normalise along the class axis")

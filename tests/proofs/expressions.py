@@ -12,6 +12,9 @@ import torch.nn.functional as F
 import jax
 import jax.numpy as jnp
 import tensorflow as tf
+from PIL import Image
+from scipy import fft, ndimage, signal, spatial, stats
+from sklearn import decomposition, impute, kernel_approximation, model_selection, preprocessing
 rng = np.random.default_rng(0)
 """
 
@@ -30,6 +33,13 @@ CHOICES = {
     "INDEX": ["0", ":2", ":, 0", ":, None", "None", "..., 0", ":, :2", "[0, 1]", "0, 1", "..., None", "::2, -1"],
     "UNARY": ["abs", "exp", "sqrt", "sin", "tanh", "square", "log1p", "floor", "negative", "sign"],
     "REDUCE": ["sum", "mean", "std", "max", "min", "prod", "argmax", "var"],
+    "SCALER": [
+        *("StandardScaler", "MinMaxScaler", "RobustScaler", "MaxAbsScaler", "Normalizer", "PolynomialFeatures"),
+        *("QuantileTransformer", "PowerTransformer"),
+    ],
+    "SCALE": ["scale", "normalize", "minmax_scale", "robust_scale", "maxabs_scale", "quantile_transform"],
+    "DECOMPOSER": ["PCA", "KernelPCA", "TruncatedSVD", "FastICA", "NMF"],
+    "MODE": ['"L"', '"RGB"', '"F"', '"I"'],
     "PAIR": ["add", "subtract", "multiply", "divide", "maximum"],
 }
 
@@ -97,6 +107,17 @@ _TENSORFLOW = """
     tf.stack([W, W], axis=AXIS); tf.where(W > 0, W, W); tf.nn.softmax(W); tf.clip_by_value(W, 0, 1)
     tf.gather(W, [0, 1])
 """
+_SOURCES = """
+    preprocessing.SCALER().fit_transform(N); preprocessing.SCALER().fit(N).transform(N); preprocessing.SCALE(N)
+    decomposition.DECOMPOSER(2).fit_transform(N); impute.SimpleImputer().fit_transform(N); stats.zscore(N); fft.dct(N)
+    impute.KNNImputer().fit_transform(N); kernel_approximation.RBFSampler().fit_transform(N); signal.resample(N, 3)
+    preprocessing.OrdinalEncoder().fit_transform(N); model_selection.train_test_split(N)[0]; ndimage.zoom(N, 2)
+    ndimage.gaussian_filter(N, 1); ndimage.rotate(N, 30); ndimage.distance_transform_edt(N)
+    spatial.distance.cdist(N, N)
+    signal.savgol_filter(N, 3, 1); signal.windows.hann(4); np.linalg.pinv(N); np.resize(N, SHAPE); np.argwhere(N)
+    np.array(Image.fromarray(N).convert(MODE)) / 255; np.asarray(Image.new(MODE, (4, 3)).resize((2, 2)))
+    (rng.random((8, 4)) * 9).astype(np.DTYPE); (rng.random((8, 4)) * 9).astype(np.DTYPE)
+"""
 
 
 def _forms(*texts):
@@ -109,6 +130,7 @@ FORMS = {
     "pandas": _forms(_PANDAS) + _SOME_ARRAYS,
     "torch": _forms(_TORCH) + _SOME_ARRAYS,
     "jax": _forms(_like_numpy("jnp", "J"), _JAX) + _SOME_ARRAYS,
+    "sources": _forms(_SOURCES) + _SOME_ARRAYS,
     "tensorflow": _forms(_TENSORFLOW) + _SOME_ARRAYS,
 }
 _PACKAGES = {"numpy": "N", "pandas": "P", "torch": "T", "jax": "J", "tensorflow": "W"}
