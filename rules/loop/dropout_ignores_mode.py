@@ -71,7 +71,7 @@ def check(module: Module) -> Iterator[Finding]:
                 f"pass a rate of 0.0 unless `{mode}`"
                 if is_attention
                 else f"pass `training={mode}`, or use `nn.Dropout`",
-                because=[Premise("the module is used, or can be", _is_usable(module, method))],
+                because=[Premise("the module is used, or can be", _is_usable(method))],
                 fix=partial(_follow_mode, call, mode),
             )
 
@@ -81,14 +81,12 @@ def _samples_on_purpose(call: Call, method: Activation) -> bool:
     return is_own_routine or purpose.is_monte_carlo(method.function)
 
 
-def _is_usable(module: Module, method: Activation) -> bool:
-    """Not when its constructor names what is not defined, nor when a notebook, which nobody imports, never uses it."""
+def _is_usable(method: Activation) -> bool:
+    """Not when its constructor names what is not defined."""
     cls = method.function.owner
     if cls is None or not method.is_entry:
         return True
-    tree, name = cls.tree, cls.node.name.value
-    if module.cell_ends and (owner := tree.scope_of(cls.node).owner(name)) and not owner.uses(name):
-        return False
+    tree = cls.tree
     constructors = [tree.scopes.get(id(tree.parent(bound))) for bound in cls.frame.scope.bindings.get("__init__", ())]
     unbound = [name for scope in constructors if scope for name in scope.reads if scope.owner(name) is None]
     return bool(tree.star_imports) or all(hasattr(builtins, name) or name.startswith("__") for name in unbound)

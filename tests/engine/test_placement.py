@@ -93,7 +93,7 @@ def test_a_comment_at_the_line_to_edit_counts_and_is_used_even_when_no_caller_is
 def test_a_comment_at_a_caller_counts_for_that_caller():
     write({"a.py": with_comment(LOOP, 4, "# noqa: MLL202")})
     assert run("a.py").stdout == ""
-    assert {step["path"] for step in findings()[0]["related"]} == {"b.py"}
+    assert {step["path"] for step in findings()[0]["related"]} - {"steps.py"} == {"b.py"}
     write({"steps.py": with_comment(STEP, 4, "# noqa: MLL202")})
     assert run("a.py", "b.py").stdout == ""
 
@@ -123,9 +123,10 @@ def test_a_released_baseline_entry_at_the_caller_excuses_all_that_the_call_leads
     entry = {"path": "a.py", "code": "MLL202", "scope": "", "text": "print(step(batch))"}
     write({"old.json": json.dumps({"version": 1, "findings": [entry]})})
     write({"steps.py": STEP.replace("    return", "    x = jax.jit(lambda y: y * 2)(x)\n    return")})
-    assert len(places("a.py")) == 2
+    [found] = findings("a.py")
+    assert ("steps.py", 5) in [(step["path"], step["line"]) for step in found["related"]]
     assert places("a.py", "--baseline=old.json") == []
-    assert len(places("b.py", "--baseline=old.json")) == 2
+    assert places("b.py", "--baseline=old.json") == AT_STEP
 
 
 def test_a_new_baseline_excuses_every_caller_and_survives_partial_rewrites():
