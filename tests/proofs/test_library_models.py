@@ -12,6 +12,8 @@ from mllint.libraries.catalogue import BUILT_IN, built_in, built_in_packages
 
 # They need another build of torch or JAX, or an accelerator, so this environment cannot import them.
 NOT_INSTALLED = {"objax", "timm", "torch_xla", "torchvision"}
+# Only the dtypes that they give are described.
+NOT_INSTALLED |= {"cv2", "gym", "gymnasium", "imageio", "skimage"}
 FOLDERS = sorted({*built_in_packages(), "python"} - NOT_INSTALLED)
 POSITIONAL = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
 

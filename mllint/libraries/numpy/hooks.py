@@ -32,7 +32,7 @@ _PARAMETERS = {
 _COUNTING = words("poisson geometric binomial randint integers")
 
 
-@handles(*(f"numpy.random.{name}" for name in (*_PARAMETERS, "permutation")))
+@handles(*(f"numpy.random.{name}" for name in (*_PARAMETERS, "permutation") if name != "integers"))
 def _draw(run: Run, call: Call) -> Value:
     name = call.method or call.name.rpartition(".")[2]
     result = arrays.recorded(run, call, Op.RANDOM if name in ("sample", "power") else OPS.get(name, Op.RANDOM))
