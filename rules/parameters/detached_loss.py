@@ -26,6 +26,8 @@ from mllint.queries.liveness import Flow, status
 from mllint.queries.module import remembered
 from mllint.queries.terms import Term
 
+from . import _gathering
+
 _TRAINERS = ("transformers.Trainer", "transformers.Seq2SeqTrainer")
 
 
@@ -36,6 +38,9 @@ def check(module: Module) -> Iterator[Finding]:
     `state_dict()`, `.data`, `.detach()`, `.item()`, `.numpy()`, `get_weights()` and `torch.tensor([...])` give plain
     numbers with no link to the weights. The term still shows in the printed loss, but its gradient is zero, so it
     trains nothing and raises no error. A prediction that was made under `no_grad` has no such link either.
+
+    Under `--preview`, also a loss that reaches the model only through `dist.all_gather` or `accelerator.gather`, unless
+    the local tensor is put back among the gathered ones.
 
     Bad:
     ```python
@@ -61,6 +66,7 @@ def check(module: Module) -> Iterator[Finding]:
     Fix: unsafe; drops the cut, or uses `named_parameters()`, `trainable_weights` or `torch.stack`. Training changes,
     because the term starts to count.
     """
+    yield from _gathering.findings(module)
     for objective in (*gradients.objectives(module), *gradients.named_objectives(module)):
         harm = None if objective.function else (objective.site, "the loss is differentiated here")
         for cut, is_whole in cut_off(module, objective):

@@ -52,6 +52,14 @@ UNSHARDED = program(f"""{START}
             result += rows.flatten().tolist(){STEP}""")
 SHARDED = ("shuffle=True", "sampler=DistributedSampler(dataset)")
 SEED_BY_RANK = UNSHARDED.replace("shuffle=True", "sampler=DistributedSampler(dataset, seed=dist.get_rank())")
+GATHERED = program(f"""{START}
+    scale = nn.Parameter(torch.ones(()))
+    local = model(torch.ones(2, 1))
+    parts = [torch.zeros_like(local) for _ in range(2)]
+    dist.all_gather(parts, local)
+    (torch.cat(parts) * scale).sum().backward()
+    result = model.module.weight.grad is not None
+""")
 
 
 @pytest.fixture(scope="module")
@@ -67,6 +75,8 @@ def results(tmp_path_factory):
         "sharded": remedied(UNSHARDED, "MLL804", SHARDED),
         "seed by rank": SEED_BY_RANK,
         "common seed": remedied(SEED_BY_RANK, "MLL804", ("seed=dist.get_rank()", "seed=7")),
+        "gathered": GATHERED,
+        "local put back": remedied(GATHERED, "MLL102", ("(torch.cat", "parts[dist.get_rank()] = local\n(torch.cat")),
     }
     return on_two_ranks(programs, tmp_path_factory.mktemp("ranks"))
 
@@ -94,3 +104,8 @@ def test_without_a_sampler_all_ranks_see_the_same_batches(results):
 def test_sampler_seeded_by_rank_leaves_samples_out(results):
     assert len(set().union(*results["seed by rank"])) < 85
     assert len(set().union(*results["common seed"])) == 100
+
+
+def test_gathered_tensors_give_the_model_no_gradient(results):
+    assert results["gathered"] == [False, False]
+    assert results["local put back"] == [True, True]
