@@ -13,12 +13,14 @@ DEFAULT_FOLDER = Path(__file__).parent / ".corpus"
 VERSIONS = {
     "equinox": "0.13.8",
     "flax": "0.12.8",
+    "gpytorch": "1.15.2",
     "objax": "1.8.0",
     "optax": "0.2.9",
     "pyod": "3.6.10",
     "stable_baselines3": "2.9.2",
     "tensorflow_recommenders": "0.7.7",
     "timm": "1.0.32",
+    "transformers": "5.27.1",
 }
 
 

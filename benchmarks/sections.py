@@ -7,10 +7,13 @@ import subprocess
 import sys
 import sysconfig
 from pathlib import Path
+from statistics import median
 from typing import NamedTuple
 
 from benchmarks import corpus, editor
+from benchmarks import growth as shapes
 from benchmarks.measure import Command, compare, run
+from mllint.engine.run_rules import FAILURE_CODES
 
 SCRIPTS = Path(sysconfig.get_path("scripts"))
 MLLINT = SCRIPTS / "mllint"
@@ -19,6 +22,7 @@ PARSE = "import libcst, pathlib\nfor file in pathlib.Path().rglob('*.py'): libcs
 # Real training code of about 300 and about 500 lines.
 HOOK_FILE = "stable_baselines3/ppo/ppo.py"
 EDITOR_FILE = "stable_baselines3/sac/policies.py"
+PARTS = 20
 
 
 class Setup(NamedTuple):
@@ -35,24 +39,33 @@ class Setup(NamedTuple):
 
 
 def cold(setup: Setup) -> None:
-    """Cold, one process, CPU time, on stable-baselines3"""
-    peers = _environment(setup.peers_env, "flake8==7.5.0", "ruff==0.17.8")
+    """Cold, one process, CPU time"""
     torchfix = _environment(setup.torchfix_env, "torchfix==0.7.0")
-    flake8_version = subprocess.run([peers / "flake8", "--version"], capture_output=True, text=True).stdout
-    if re.search("mllint|torchfix", flake8_version, re.IGNORECASE):
-        sys.exit(f"error: the flake8 in {setup.peers_env} has a plugin that would slow it: {flake8_version}")
-    commands: dict[str, Command] = {
-        "mllint": [*COLD, "."],
-        "flake8": [peers / "flake8", "--isolated", "-j1", "."],
-        "TorchFix": [torchfix / "torchfix", "--select=ALL", "-j1", "."],
-        "ruff": [peers / "ruff", "check", "--isolated", "--no-cache", "."],
-        "libcst parse": [sys.executable, "-c", PARSE],
-    }
-    seconds = _cpu_seconds(commands, setup.copy("stable_baselines3"), setup.rounds)
-    _ratio("TorchFix / mllint", seconds["TorchFix"] / seconds["mllint"], at_least=10)
-    _ratio("flake8 / mllint", seconds["flake8"] / seconds["mllint"], at_least=1.3)
-    _ratio("mllint / ruff", seconds["mllint"] / seconds["ruff"])
-    _ratio("mllint / libcst parse", seconds["mllint"] / seconds["libcst parse"])
+    for name in ("stable_baselines3", "gpytorch", "timm"):
+        print(f" {name}")
+        commands = _beside_flake8(setup)
+        if name != "timm":  # TorchFix would take many minutes
+            commands["TorchFix"] = [torchfix / "torchfix", "--select=ALL", "-j1", "."]
+        commands["ruff"] = [_peers(setup) / "ruff", "check", "--isolated", "--no-cache", "."]
+        if name == "stable_baselines3":
+            commands["libcst parse"] = [sys.executable, "-c", PARSE]
+        seconds = _cpu_seconds(commands, setup.copy(name, name), setup.rounds)
+        _ratio("flake8 / mllint", seconds["flake8"] / seconds["mllint"], at_least=1.3)
+        if "TorchFix" in seconds:
+            _ratio("TorchFix / mllint", seconds["TorchFix"] / seconds["mllint"], at_least=12)
+        for other in filter(seconds.__contains__, ("ruff", "libcst parse")):
+            _ratio(f"mllint / {other}", seconds["mllint"] / seconds[other])
+
+
+def large(setup: Setup) -> None:
+    """All of transformers, cold, one process, CPU time and memory, one round"""
+    costs = compare(_beside_flake8(setup), setup.copy("transformers"), rounds=1)
+    for label, cost in costs.items():
+        _row(label, f"{cost.cpu:.1f} s")
+    _ratio("flake8 / mllint", costs["flake8"].cpu / costs["mllint"].cpu, at_least=1)
+    peak = costs["mllint"].peak_mb
+    _row("mllint's memory", f"{peak:.0f} MB", _verdict("under 500 MB", peak < 500))
+    _row("internal errors", "none")  # `compare` stops at one
 
 
 def cache(setup: Setup) -> None:
@@ -80,7 +93,7 @@ def hook(setup: Setup) -> None:
     _row(HOOK_FILE, f"{corpus.count_lines([file])} lines")
     seconds = _cpu_seconds(commands, alone, setup.rounds * 3)
     _ratio("the file alone / import libcst", seconds["the file alone"] / seconds["import libcst"], at_most=2)
-    _ratio("in its project / import libcst", seconds["in its project"] / seconds["import libcst"])
+    _ratio("in its project / import libcst", seconds["in its project"] / seconds["import libcst"], at_most=2)
 
 
 def workers(setup: Setup) -> None:
@@ -113,8 +126,25 @@ def scaling(setup: Setup) -> None:
     for size in ("files", "length"):
         once, tenfold = seconds[f"1x {size}"], seconds[f"10x {size}"]
         _ratio(f"10x / 1x {size}", tenfold / once, at_most=10)
-        if once > seconds["start-up"]:
-            _ratio(f"10x / 1x {size}, less start-up", (tenfold - seconds["start-up"]) / (once - seconds["start-up"]))
+        if once > (start := seconds["start-up"]):
+            _ratio(f"10x / 1x {size}, less start-up", (tenfold - start) / (once - start), at_most=12)
+
+
+def growth(setup: Setup) -> None:
+    """Ten times the input, for each family of rules and way to grow, CPU time without start-up"""
+    for name, family in shapes.FAMILIES.items():
+        for shape in shapes.SHAPES:
+            folder = setup.scratch / name / shape.__name__
+            files = [shapes.write(family, shape, count, folder / str(count)) for count in (PARTS, 10 * PARTS)]
+            for preview in (False, True):
+                label = f"{name}, {shape.__name__}{', preview' * preview}"
+                shapes.check(files[0], preview=preview)  # loads what the check needs
+                rounds = [[shapes.check(file, preview=preview) for file in files] for _ in range(setup.rounds)]
+                for _, codes in rounds[0]:
+                    if not any(code.startswith(family.prefix) for code in codes) or codes.intersection(FAILURE_CODES):
+                        sys.exit(f"error: {label} should get {family.prefix}xx and no failure, but got {sorted(codes)}")
+                once, tenfold = (median(seconds for seconds, _ in runs) for runs in zip(*rounds, strict=True))
+                _ratio(label, tenfold / once, at_most=12)
 
 
 def server(setup: Setup) -> None:
@@ -127,7 +157,19 @@ def server(setup: Setup) -> None:
     _ratio("mllint-lsp / libcst parse", answer / parse, at_most=3)
 
 
-SECTIONS = {section.__name__: section for section in (cold, cache, hook, workers, scaling, server)}
+SECTIONS = {section.__name__: section for section in (cold, large, cache, hook, workers, scaling, growth, server)}
+
+
+def _peers(setup: Setup) -> Path:
+    return _environment(setup.peers_env, "flake8==7.5.0", "ruff==0.17.8")
+
+
+def _beside_flake8(setup: Setup) -> dict[str, Command]:
+    flake8 = _peers(setup) / "flake8"
+    version = subprocess.run([flake8, "--version"], capture_output=True, text=True).stdout
+    if re.search("mllint|torchfix", version, re.IGNORECASE):
+        sys.exit(f"error: the flake8 in {setup.peers_env} has a plugin that would slow it: {version}")
+    return {"mllint": [*COLD, "."], "flake8": [flake8, "--isolated", "-j1", "."]}
 
 
 def _environment(folder: Path, *requirements: str) -> Path:

@@ -1,9 +1,11 @@
 """Time mllint beside its peers and print the ratios: `python -m benchmarks.speed`."""
 
 import argparse
+import compileall
 import os
 import platform
 import tempfile
+from importlib import import_module
 from pathlib import Path
 
 import mllint
@@ -11,6 +13,13 @@ from benchmarks import corpus
 from benchmarks.sections import SECTIONS, Setup
 
 ENVIRONMENTS = Path(__file__).parent / ".envs"
+
+
+def _compile_mllint() -> None:
+    """As pip did for the peers. An editable install has no bytecode where `PYTHONDONTWRITEBYTECODE` is set."""
+    for package in ("mllint", "mllint_rules"):
+        for folder in import_module(package).__path__:
+            compileall.compile_dir(folder, quiet=1)
 
 
 def main() -> None:
@@ -25,6 +34,7 @@ def main() -> None:
     if options.rounds < 1:
         parser.error("--rounds must be at least 1")
 
+    _compile_mllint()
     print(
         f"mllint {mllint.__version__}, Python {platform.python_version()}, "
         f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores"
