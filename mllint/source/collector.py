@@ -4,8 +4,11 @@ import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+_NEVER_COLLECTED = 400_000
+"""Objects, about 50 MB. A small project ends sooner if its garbage is left to the exit."""
+
 _is_ours = False
-_has_garbage = False
+_frozen = 0
 
 
 def take_over() -> None:
@@ -20,10 +23,10 @@ def sparing() -> Iterator[None]:
 
     That suits a tree, which holds no cycle and so is still freed when it is dropped.
     """
-    global _has_garbage
-    if _is_ours and _has_garbage:
+    global _frozen
+    if _is_ours and _frozen > _NEVER_COLLECTED:
         gc.collect()
     yield
     if _is_ours:
+        _frozen += gc.get_count()[0]
         gc.freeze()
-        _has_garbage = True
