@@ -10,28 +10,22 @@ import libcst as cst
 from mllint.codemods import text
 from mllint.codemods.expressions import insert_argument, insert_item_after
 from mllint.codemods.imports import qualified
+from mllint.codemods.libraries import row_of
 from mllint.codemods.patch import Change
 from mllint.codemods.variables import name_assigned
+from mllint.domain.kinds import Transform
+from mllint.domain.rows import Trait
 from mllint.source.positions import positions
 from mllint.source.scope import Scope
 from mllint.source.syntax import parameters, walk
 from mllint.source.tree import Tree
 
-COMPILERS = frozenset(
-    {"jax.jit", "jax.pmap", "jax.checkpoint", "jax.remat", "flax.nnx.jit", "equinox.filter_jit", "tensorflow.function"}
-    | {"torch.compile", "numba.jit", "numba.njit"}
-)
-_GRADIENTS = frozenset(
-    {"jax.grad", "jax.value_and_grad", "jax.jacfwd", "jax.jacrev", "jax.jacobian", "jax.hessian", "flax.nnx.grad"}
-    | {"flax.nnx.value_and_grad", "equinox.filter_grad", "equinox.filter_value_and_grad"}
-)
-_MAPS = frozenset({"jax.vmap", "jax.pmap"})
-_TRANSFORMS = COMPILERS | _GRADIENTS | _MAPS
 _PER_ARGUMENT_OPTIONS = frozenset({"input_signature", "in_shardings", "signature", "signature_or_function"})
 
 
 class Wrapper(NamedTuple):
-    name: str
+    transform: Transform
+    takes_in_axes: bool
     site: cst.BaseExpression
     """The call that takes the transform's options, or its bare name in a decorator."""
     options: list[cst.Arg]
@@ -43,6 +37,12 @@ class Callers:
     wrappers: list[Wrapper] = field(default_factory=list)
     is_complete: bool = True
     """False when the function also goes somewhere that cannot be followed."""
+    global_names: set[str] = field(default_factory=set)
+    """Those under which another file could call it."""
+
+    @property
+    def is_compiled(self) -> bool:
+        return any(wrapper.transform.traces or wrapper.transform.guards for wrapper in self.wrappers)
 
 
 def find_callers(tree: Tree, function: cst.FunctionDef) -> Callers:
@@ -65,7 +65,7 @@ def add_parameter(
 ) -> list[Change] | None:
     """Adds a parameter, and passes one of `values` for it at each call; None if a call or transform cannot take it."""
     index = new_parameter_index(function)
-    is_mapped = any(wrapper.name in _MAPS for wrapper in callers.wrappers)
+    is_mapped = any(wrapper.takes_in_axes for wrapper in callers.wrappers)
     groups = [_adapt(tree, function, wrapper, index) for wrapper in callers.wrappers]
     groups += [
         _pass(tree, function, call, name, value, is_mapped) for call, value in zip(callers.calls, values, strict=True)
@@ -86,6 +86,7 @@ def _follow_variable(tree: Tree, scope: Scope, binding: cst.Name, found: Callers
     if scope.is_class or name not in scope.bindings or (scope is tree.scope and _is_exported(tree, name)):
         found.is_complete = False
         return
+    found.global_names |= {name} if scope is tree.scope else set()
     rebindings: list[cst.Name] = []
     for use in scope.uses(name):
         value: cst.CSTNode = use
@@ -117,9 +118,8 @@ def _wrapped(tree: Tree, value: cst.CSTNode) -> tuple[cst.Call, Wrapper] | None:
     call = tree.parent(argument) if type(argument) is cst.Arg else None
     if type(call) is not cst.Call or call.args[0] is not argument or argument.star or argument.keyword:
         return None
-    if (name := qualified(tree, call.func)) in _TRANSFORMS:
-        return call, Wrapper(name, call, list(call.args[1:]))
-    wrapper = _awaiting_function(tree, call.func) if len(call.args) == 1 else None
+    wrapper = _wrapper(tree, call.func, call, list(call.args[1:]))
+    wrapper = wrapper or (_awaiting_function(tree, call.func) if len(call.args) == 1 else None)
     return (call, wrapper) if wrapper else None
 
 
@@ -128,8 +128,14 @@ def _awaiting_function(tree: Tree, node: cst.BaseExpression) -> Wrapper | None:
     callee, options = (node.func, list(node.args)) if type(node) is cst.Call else (node, [])
     if options and qualified(tree, callee) == "functools.partial":
         callee = options.pop(0).value
-    name = qualified(tree, callee)
-    return Wrapper(name, node, options) if name in _TRANSFORMS and all(option.keyword for option in options) else None
+    return _wrapper(tree, callee, node, options) if all(option.keyword for option in options) else None
+
+
+def _wrapper(tree: Tree, callee: cst.CSTNode, site: cst.BaseExpression, options: list[cst.Arg]) -> Wrapper | None:
+    row = row_of(tree, callee)
+    if row is None or row.transform is None or Trait.FORWARDS_ARGUMENTS not in row.traits:
+        return None
+    return Wrapper(row.transform, Trait.TAKES_IN_AXES in row.traits, site, options)
 
 
 def _adapt(tree: Tree, function: cst.FunctionDef, wrapper: Wrapper, index: int) -> list[Change] | None:
@@ -138,7 +144,7 @@ def _adapt(tree: Tree, function: cst.FunctionDef, wrapper: Wrapper, index: int) 
     for position, option in enumerate(wrapper.options):
         keyword = option.keyword.value if option.keyword else None
         if keyword is None and position == 0 and not option.star:
-            keyword = "argnums" if wrapper.name in _GRADIENTS else "in_axes" if wrapper.name == "jax.vmap" else None
+            keyword = "argnums" if wrapper.transform.differentiates else "in_axes" if wrapper.transform.maps else None
         if keyword is None or keyword in _PER_ARGUMENT_OPTIONS:
             return None
         if keyword == "in_axes":
@@ -148,8 +154,8 @@ def _adapt(tree: Tree, function: cst.FunctionDef, wrapper: Wrapper, index: int) 
             numbers = [item.value for item in value.elements] if isinstance(value, cst.Tuple | cst.List) else [value]
             if not all(type(number) is cst.Integer and number.evaluated_value < index for number in numbers):
                 return None
-    if wrapper.name not in _MAPS:
-        return None if index == 0 and wrapper.name in _GRADIENTS else []
+    if not wrapper.takes_in_axes:
+        return None if index == 0 and wrapper.transform.differentiates else []
     if index == 0 or index < len(parameters(function)) or type(function.params.star_arg) is cst.Param:
         return None
     if isinstance(axes, cst.Tuple | cst.List) and len(axes.elements) == index:

@@ -8,23 +8,17 @@ from typing import Any, NamedTuple
 
 import libcst as cst
 
-from mllint.codemods import blocks, text
+from mllint.codemods import blocks, libraries, text
 from mllint.codemods.classes import attribute_of, class_of, family, instance_reads, lineage, members, subclasses
 from mllint.codemods.imports import qualified
-from mllint.codemods.mutation import changed_path, reachable_functions
 from mllint.codemods.patch import Change
-from mllint.codemods.purity import evaluated
-from mllint.codemods.variables import always_reaches, self_name, self_reads
-from mllint.source.syntax import dotted, walk
+from mllint.codemods.references import reachable_functions
+from mllint.codemods.variables import always_reaches, is_store, self_name, self_reads
+from mllint.domain.rows import Trait
+from mllint.source.syntax import dotted, evaluated, walk
 from mllint.source.tree import Tree
 
-_GENERATED = re.compile(
-    r"dataclass|^attrs?\.|^pydantic\.|^equinox\.|^enum\.|^flax\.(linen|struct)\.|\b(NamedTuple|TypedDict|TrainState)$"
-)
-_WITHOUT_ARGUMENTS = re.compile(r"(torch\.nn\.Module|flax\.nnx\.Module|objax\.Module|.*\.LightningModule|object)$")
-_SEE_ALL_STATE = frozenset(
-    "apply cuda double float half named_parameters parameters modules to trainable_variables vars".split()  # noqa: SIM905
-)
+_GENERATED = re.compile(r"dataclass|^attrs?\.|^pydantic\.|^enum\.|\b(NamedTuple|TypedDict)$")
 
 
 class Constructor(NamedTuple):
@@ -47,6 +41,8 @@ def constructor_of(tree: Tree, method: cst.FunctionDef) -> Constructor | None:
         mark for node in ancestors for mark in (*(d.decorator for d in node.decorators), *(b.value for b in node.bases))
     ]
     if any(_GENERATED.search(qualified(tree, getattr(mark, "func", mark)) or "") for mark in marks):
+        return None
+    if any(libraries.has(tree, mark, Trait.HAS_FIELDS) for mark in marks):
         return None
     heirs = subclasses(tree, class_node)
     if members(tree, ancestors, "__slots__") or not all(map(calls_super, members(tree, heirs, "__init__"))):
@@ -73,9 +69,16 @@ def calls_super(node: cst.CSTNode) -> bool:
 
 
 def attribute_writes(tree: Tree, constructor: Constructor, name: str) -> list[cst.Name]:
-    """The `self` of everything in the class's family that sets or changes an attribute."""
-    reads = instance_reads(tree, family(tree, constructor.class_node))
-    return [read.node for read in reads if (changed_path(tree, read.node) or ())[:1] == (name,)]
+    """The `self` of everything in the class's family that binds an attribute, or registers it by name."""
+    found = []
+    for read in instance_reads(tree, family(tree, constructor.class_node)):
+        parent: Any = tree.parent(read.node)
+        call = tree.parent(parent)
+        first = call.args[0].value if type(call) is cst.Call and len(call.args) > 1 else None
+        is_registered = type(first) is cst.SimpleString and first.raw_value == name
+        if is_registered or (attribute_of(tree, read.node) == name and is_store(tree, parent)):
+            found.append(read.node)
+    return found
 
 
 def ready_after(tree: Tree, constructor: Constructor, name: str, *, must_be_set: bool = True) -> int | None:
@@ -101,6 +104,11 @@ def ready_after(tree: Tree, constructor: Constructor, name: str, *, must_be_set:
     )
     if must_be_set and not is_set:
         return None
+    # What reaches into the attribute, as `self.rows.append(row)` does, has to come first too.
+    for read in self_reads(tree, constructor.function) if constructor.function else ():
+        if attribute_of(tree, read.node) == name:
+            is_reached = isinstance(tree.parent(tree.parent(read.node) or read.node), cst.Attribute | cst.Subscript)
+            own += [read.node] if is_reached else []
     return max((i + 1 for i, s in enumerate(statements) if any(tree.contains(s, write) for write in own)), default=0)
 
 
@@ -113,14 +121,21 @@ def choose_place(tree: Tree, constructor: Constructor, ready: int, user: cst.Fun
         if type(statement) is cst.FunctionDef:
             continue
         uses = [read.node for read in reads if tree.contains(statement, read.node)]
-        is_called = user.name.value in ("forward", "call", "__call__") and any(
-            type(tree.parent(use)) is cst.Call for use in uses
-        )
+        is_called = any(type(tree.parent(use)) is cst.Call for use in uses)  # which may run any method
         if is_called or user in reachable_functions(tree, [statement]):
             return index if index >= ready else None
-        if index >= ready and any(attribute_of(tree, use) in _SEE_ALL_STATE for use in uses):
+        if index >= ready and any(_may_see_all_attributes(tree, constructor, use) for use in uses):
             return index
     return len(statements)
+
+
+def _may_see_all_attributes(tree: Tree, constructor: Constructor, use: cst.Name) -> bool:
+    """A call of an inherited method, as in `self.to(device)`, unless it is given a name to register."""
+    name, call = attribute_of(tree, use), tree.parent(tree.parent(use) or use)
+    if name is None or type(call) is not cst.Call or name in tree.attribute_stores:
+        return False
+    is_registration = len(call.args) > 1 and type(call.args[0].value) is cst.SimpleString
+    return not is_registration and not members(tree, family(tree, constructor.class_node), name)
 
 
 def body_indent(tree: Tree, constructor: Constructor) -> str:
@@ -142,8 +157,8 @@ def add_statements(
         return blocks.insert(tree, constructor.statements[max(place - 1, 0)], pieces, after=place > 0) + removal
     first = _first_method(constructor)
     indent, newline = body_indent(tree, constructor), text.newline_at(tree, text.start_of(tree, first))
-    bases = [qualified(tree, base.value) or "" for base in constructor.class_node.bases]
-    passed = "" if all(map(_WITHOUT_ARGUMENTS.match, bases)) else "*args, **kwargs"
+    bases = constructor.class_node.bases
+    passed = "" if all(libraries.takes_no_arguments(tree, base.value) for base in bases) else "*args, **kwargs"
     lines = [f"super().__init__({passed})"] if bases else []
     lines += [line for piece in pieces for line in (*piece.comments, piece.code)]
     signature = ", ".join(filter(None, [constructor.self_name, passed]))

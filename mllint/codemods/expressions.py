@@ -37,6 +37,24 @@ def rewrite(
     )
 
 
+def as_list(
+    tree: Tree, node: cst.CSTNode, template: str = "{0}", *, title: str = "", safety: Safety = Safety.UNSAFE
+) -> Patch | None:
+    """Puts an expression in `template`, as a list. A tuple or a generator expression gets square brackets."""
+    if not isinstance(node, cst.Tuple | cst.GeneratorExp):
+        return rewrite(tree, node, template.replace("{0}", "list({0})"), title=title, safety=safety)
+    filled = fill(tree, node, template, {"0": "_mllint_list_"})
+    if filled is None:
+        return None
+    before, after = filled.code(tree).split("_mllint_list_")
+    start, end = text.extent(tree, node)
+    inner_start, inner_end = (start, end) if not node.lpar else (start + 1, end - 1)
+    if len(node.lpar) > 1 or not _fits_in_string(tree, node, [Change(start, end, before + after)]):
+        return None
+    changes = [Change(start, inner_start, f"{before}["), Change(inner_end, end, f"]{after}")]
+    return make_patch(safety, title or "make it a list", changes, filled.imports)
+
+
 def replace_call(
     tree: Tree, call: cst.Call, template: str, *, title: str = "", safety: Safety = Safety.UNSAFE, **parts: Part
 ) -> Patch | None:

@@ -12,13 +12,12 @@ from mllint.codemods import text
 from mllint.codemods.blocks import is_docstring, top_of
 from mllint.codemods.names import candidates, means_something_globally, variable_names
 from mllint.codemods.patch import Change, Import
+from mllint.libraries.catalogue import BUILT_IN
 from mllint.source.scope import Scope
 from mllint.source.syntax import dotted
 from mllint.source.tree import Tree
 
-_CUSTOMARY_ALIASES = {"jax.numpy": "jnp", "numpy": "np", "tensorflow": "tf", "equinox": "eqx"}
 _IMPORTED_BY_NAME = frozenset({"typing"})
-_NOT_LOADED_BY_PARENT = ("flax.nnx", "jax.experimental", "torch.utils.checkpoint", "collections.abc")
 
 
 def qualified(tree: Tree, node: cst.CSTNode) -> str | None:
@@ -38,23 +37,29 @@ def spell(tree: Tree, site: cst.CSTNode, name: str) -> tuple[str, Import | None]
     """How to write a qualified name at `site`, and the import that this needs."""
     scope = tree.scope_of(site)
     known = _imports_in_force(tree, scope, site)
-    shortest = next((module for module in _NOT_LOADED_BY_PARENT if name.startswith(module + ".")), "")
+    module, statement = _customary_import(name)
+    # A module that is customarily taken from its package is one that importing the package may not load.
+    shortest = module if statement.startswith("from ") and module not in _IMPORTED_BY_NAME else ""
     prefix = name
     while prefix and len(prefix) >= len(shortest):
         if prefix in known:
             return known[prefix] + name[len(prefix) :], None
         prefix = prefix.rpartition(".")[0]
 
-    module = shortest or next((m for m in _CUSTOMARY_ALIASES if name.startswith(m + ".")), name.partition(".")[0])
-    target = name if module in _IMPORTED_BY_NAME else module
-    package, _, last = target.rpartition(".")
-    alias = _CUSTOMARY_ALIASES.get(target, last)
+    alias = statement.rpartition(" ")[2]
     if scope.owner(alias) is not None or means_something_globally(tree, alias):
         alias = next(candidates(alias, {alias, *variable_names(tree)}))
-    statement = f"from {package} import {last}" if package and target not in _CUSTOMARY_ALIASES else f"import {target}"
-    if alias != last:
-        statement += f" as {alias}"
-    return alias + name[len(target) :], Import(module, statement)
+        statement = f"{statement.partition(' as ')[0]} as {alias}"
+    return alias + ("" if module in _IMPORTED_BY_NAME else name[len(module) :]), Import(module, statement)
+
+
+def _customary_import(name: str) -> tuple[str, str]:
+    """The module that gives a qualified name, and the statement that imports it."""
+    package, _, rest = name.partition(".")
+    if package in _IMPORTED_BY_NAME:
+        return package, f"from {package} import {rest}"
+    customs = (custom for file in BUILT_IN.files(name) for custom in file.imports.items())
+    return next((custom for custom in customs if name.startswith(f"{custom[0]}.")), (package, f"import {package}"))
 
 
 def add_import(tree: Tree, needed: Import, before: int) -> Change | None:

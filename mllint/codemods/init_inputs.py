@@ -2,27 +2,22 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 import libcst as cst
 
 from mllint.codemods import text
-from mllint.codemods.cargo import renaming
 from mllint.codemods.classes import attribute_of, family, lineage, members
 from mllint.codemods.constructor import Constructor, attribute_writes, ready_after
 from mllint.codemods.expressions import remove_argument
-from mllint.codemods.imports import qualified
-from mllint.codemods.mutation import captured_reads, changed_path, is_settled
+from mllint.codemods.moved_code import renaming
 from mllint.codemods.names import new_variable
 from mllint.codemods.patch import Change
-from mllint.codemods.variables import Read, free_reads, method_of_self, self_name
+from mllint.codemods.references import captured_reads
+from mllint.codemods.variables import Read, free_reads, is_settled, method_of_self, self_name
 from mllint.source.syntax import dotted, walk
 from mllint.source.tree import Tree
-
-_TRAINABLE = re.compile(r"\b(Parameter|Param|Variable|TrainVar|StateVar|add_weight)$|\.(nn|nnx|layers)\.[A-Z]")
-_FIXED_FACTS = re.compile(r"shape|size|ndim|dim|numel|dtype|units|(in|out|num)_\w+|\w+_(dim|size)")
 
 
 def inputs_ready_after(
@@ -31,13 +26,8 @@ def inputs_ready_after(
     method: cst.FunctionDef,
     nodes: list[cst.CSTNode],
     dropped: Sequence[Change] = (),
-    *,
-    copies_values: bool,
 ) -> int | None:
-    """How many statements of `__init__` must run before the nodes can; None if their inputs are missing or change.
-
-    `copies_values` says that the result would go stale when a weight that it reads is trained.
-    """
+    """How many statements of `__init__` must run before the nodes can; None if their inputs are unset or rebound."""
     own_scope = tree.scopes[id(method)]
     new_scope = tree.scopes[id(constructor.function)] if constructor.function else None
     direct = {id(read.node) for node in nodes for read in free_reads(tree, node)}
@@ -47,7 +37,7 @@ def inputs_ready_after(
         if is_direct and any(change.start <= text.start_of(tree, read.node) < change.end for change in dropped):
             continue
         if method_of_self(tree, read):
-            count = _attribute_ready_after(tree, constructor, method, read, is_direct, copies_values)
+            count = _attribute_ready_after(tree, constructor, method, read, is_direct and not read.is_deferred)
             if count is None:
                 return None
             ready = max(ready, count)
@@ -84,14 +74,12 @@ def local_renames(tree: Tree, constructor: Constructor, method: cst.FunctionDef,
 
 
 def _attribute_ready_after(
-    tree: Tree, constructor: Constructor, method: cst.FunctionDef, read: Read, is_direct: bool, copies_values: bool
+    tree: Tree, constructor: Constructor, method: cst.FunctionDef, read: Read, is_needed_at_once: bool
 ) -> int | None:
     name = attribute_of(tree, read.node)
     everything = len(constructor.statements)
     if name is None:
         return everything
-    if is_direct and changed_path(tree, read.node) is not None:
-        return None
     access: Any = tree.parent(read.node)
     found = members(tree, family(tree, constructor.class_node), name)
     if method in found:
@@ -110,24 +98,4 @@ def _attribute_ready_after(
     is_inherited_call = type(tree.parent(access)) is cst.Call and not writes
     if is_inherited_call and any(node.bases for node in lineage(tree, constructor.class_node)):
         return everything
-    if copies_values and any(_holds_weights(tree, write) for write in writes) and not _reads_fixed_fact(tree, access):
-        return None
-    return ready_after(tree, constructor, name, must_be_set=is_direct or copies_values)
-
-
-def _holds_weights(tree: Tree, write: cst.CSTNode) -> bool:
-    return any(
-        _TRAINABLE.search(qualified(tree, node.func) or dotted(node.func) or "")
-        or any(arg.keyword and arg.keyword.value == "requires_grad" for arg in node.args)
-        for node in walk(tree.statement(write))
-        if type(node) is cst.Call
-    )
-
-
-def _reads_fixed_fact(tree: Tree, access: cst.CSTNode) -> bool:
-    for outer in tree.ancestors(access):
-        if type(outer) is not cst.Attribute:
-            return False
-        if _FIXED_FACTS.fullmatch(outer.attr.value):
-            return True
-    return False
+    return ready_after(tree, constructor, name, must_be_set=is_needed_at_once)

@@ -14,13 +14,6 @@ from mllint.source.tree import Tree
 
 BUILTINS = frozenset(vars(builtins))
 
-# Attributes of the frameworks' base classes, which the file does not show.
-_INHERITED = frozenset(
-    "add_module apply buffers build built call children compile cpu cuda device double dtype eval evaluate fit float "  # noqa: SIM905
-    "forward half hparams input layers log logger loss losses metrics modules name optimizer optimizers output "
-    "parameters predict state_dict to train trainable trainable_variables trainable_weights trainer training type "
-    "variables vars weights".split()
-)
 _CHOSEN: WeakKeyDictionary[Tree, dict[Hashable, Hashable]] = WeakKeyDictionary()
 
 
@@ -44,7 +37,7 @@ def new_variable(tree: Tree, wanted: str, purpose: Hashable) -> str:
 
 
 def new_attribute(tree: Tree, wanted: str, class_node: object, purpose: Hashable) -> str:
-    taken = {*_INHERITED, *tree.attribute_stores, *re.findall(r"""\(\s*["'](\w+)["']\s*,""", tree.text)}
+    taken = {*tree.attribute_stores, *re.findall(r"""\(\s*["'](\w+)["']\s*,""", tree.text)}
     for scope in tree.scope.descendants():
         if scope.is_class:
             taken.update(scope.bindings)

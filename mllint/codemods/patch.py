@@ -45,6 +45,10 @@ def combine(*patches: Patch | None, title: str | None = None, safety: Safety | N
     return Patch(safety, title or parts[0].title, tuple(changes), tuple(imports))
 
 
+def at_best(claimed: Safety, found: Safety) -> Safety:
+    return claimed if found is Safety.SAFE else found
+
+
 def in_order(changes: Iterable[Change]) -> list[Change]:
     """Sorted by place. Insertions at one place keep the order they came in."""
     return sorted(changes, key=lambda change: (change.start, change.end))

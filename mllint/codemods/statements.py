@@ -15,6 +15,7 @@ from mllint.source.syntax import label, walk
 from mllint.source.tree import Tree
 
 _EXITS = (cst.Return, cst.Raise, cst.Break, cst.Continue)
+_BRANCHING = (cst.If, cst.Match, cst.Try, cst.TryStar)
 
 
 def insert_before(
@@ -75,6 +76,9 @@ def _move(
         return None
     if any(isinstance(inner, (*_EXITS, cst.Yield)) for inner in walk(statement)):
         return None
+    branches = (outer for outer in tree.ancestors(statement) if isinstance(tree.parent(outer), _BRANCHING))
+    if not all(tree.contains(branch, anchor) for branch in branches):
+        return None  # it would leave the test or the handler that it relies on
     siblings = blocks.statements_in(blocks.block_of(tree, anchor))
     if statement in siblings and siblings.index(statement) - siblings.index(anchor) == (1 if after else -1):
         return None

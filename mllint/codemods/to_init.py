@@ -8,23 +8,24 @@ from typing import Any
 
 import libcst as cst
 
-from mllint.codemods import blocks, purity, text
-from mllint.codemods.cargo import gather, moved_code, target_of
-from mllint.codemods.classes import attribute_of, family, instance_reads, members
+from mllint.codemods import blocks, text
+from mllint.codemods.classes import family, members
 from mllint.codemods.constructor import Constructor, add_statements, body_indent, choose_place, constructor_of
 from mllint.codemods.init_inputs import device_keywords, inputs_ready_after, local_renames
-from mllint.codemods.mutation import changed_path
+from mllint.codemods.libraries import gives_iterator
+from mllint.codemods.moved_code import can_be_shared, needed_statements, target_of, value_code
 from mllint.codemods.names import new_attribute
-from mllint.codemods.patch import Change, Patch, make_patch
+from mllint.codemods.patch import Change, Patch, at_best, make_patch
 from mllint.codemods.templates import fill
-from mllint.codemods.variables import loops_around, method_of_self, running_scope, self_name
+from mllint.codemods.variables import is_movable, loops_around, method_of_self, running_scope, self_name
 from mllint.diagnostics import Safety
+from mllint.queries.module import analysis_of
+from mllint.queries.safety import moves
 from mllint.source.syntax import dotted, parameters, walk
 from mllint.source.tree import Tree
 
 _PROPERTIES = frozenset({"property", "cached_property", "lazy_property"})
 _STRAIGHT_LINE = (cst.Assign, cst.AnnAssign, cst.AugAssign, cst.Expr, cst.Pass)
-_ENTRY_POINTS = frozenset({"forward", "call", "__call__"})
 
 
 def move_to_init(
@@ -43,46 +44,51 @@ def move_to_init(
     if type(method) is not cst.FunctionDef or not isinstance(node, cst.BaseExpression):
         return None
     constructor = constructor_of(tree, method)
-    if constructor is None or loops_around(tree, node) or not purity.is_movable(tree, node):
+    if constructor is None or loops_around(tree, node) or not is_movable(node):
         return None
-    is_transform = type(node) is cst.Call and purity.only_wraps(tree, node.func)
-    if not is_transform and not buffer and wrap == "{0}" and _is_building_block(tree, constructor, method):
-        return None
-    needs = gather(
+    needs = needed_statements(
         tree,
         node,
         lambda read: (
             read.owner is not None and tree.contains(method, read.owner.node) and not method_of_self(tree, read)
         ),
-        lambda need: purity.is_movable(tree, need),
+        is_movable,
     )
     if needs is None or (kept := _still_needed(tree, method, node, needs)) is None:
         return None
     nodes = [*needs, node]
     dropped = device_keywords(tree, constructor, method, nodes) if buffer else []
-    copies_values = not is_transform and wrap == "{0}"
-    ready = inputs_ready_after(tree, constructor, method, nodes, dropped, copies_values=copies_values)
+    ready = inputs_ready_after(tree, constructor, method, nodes, dropped)
     place = None if ready is None else choose_place(tree, constructor, ready, method)
     value = fill(tree, constructor.statements[-1] if constructor.function else method, wrap, {"0": node})
-    if place is None or value is None or purity.is_iterator(value.root):
+    if place is None or value is None or gives_iterator(value.root):
+        return None
+    if (judged := moves.to_init(analysis_of(tree), method, nodes)) is None:
         return None
 
     edits = _merged(dropped, local_renames(tree, constructor, method, [target_of(need).value for need in needs]))
     indent = body_indent(tree, constructor)
     name = new_attribute(tree, name, constructor.class_node, id(node))
     pieces = [blocks.carry(tree, need, indent, edits) for need in needs]
-    code = moved_code(tree, node, value, indent, edits)
+    code = value_code(tree, node, value, indent, edits)
     pieces.append(blocks.Piece(_setting(tree, constructor, name, code, value.root, buffer)))
     changes = [
         *add_statements(tree, constructor, place, pieces),
         *blocks.remove(tree, [need for need in needs if need not in kept]),
         text.replacement(tree, node, f"{self_name(method)}.{name}"),
     ]
-    return make_patch(safety, title or f"build `self.{name}` once, in `__init__`", changes, value.imports)
+    return make_patch(
+        at_best(safety, judged), title or f"build `self.{name}` once, in `__init__`", changes, value.imports
+    )
 
 
 def property_to_init(
-    tree: Tree, function_def: cst.FunctionDef, *, buffer: bool = False, title: str = "", safety: Safety = Safety.UNSAFE
+    tree: Tree,
+    function_def: cst.FunctionDef,
+    *,
+    buffer: bool = False,
+    title: str = "",
+    safety: Safety = Safety.UNSAFE,
 ) -> Patch | None:
     """Replaces a straight-line property by an attribute of the same name that `__init__` builds."""
     constructor, name = constructor_of(tree, function_def), function_def.name.value
@@ -93,23 +99,25 @@ def property_to_init(
         return None
     nodes = [*steps, result.value]
     dropped = device_keywords(tree, constructor, function_def, nodes) if buffer else []
-    ready = inputs_ready_after(tree, constructor, function_def, nodes, dropped, copies_values=True)
+    ready = inputs_ready_after(tree, constructor, function_def, nodes, dropped)
     place = None if ready is None else choose_place(tree, constructor, ready, function_def)
     value = fill(tree, function_def, "{0}", {"0": result.value})
-    if place is None or value is None or purity.is_iterator(value.root):
+    if place is None or value is None or gives_iterator(value.root):
         return None
-    if not all(purity.is_movable(tree, node) for node in nodes):
+    if not all(is_movable(node) for node in nodes):
+        return None
+    if (judged := moves.to_init(analysis_of(tree), function_def, nodes)) is None:
         return None
 
     local_names = [local for local in tree.scopes[id(function_def)].bindings if local != self_name(function_def)]
     edits = _merged(dropped, local_renames(tree, constructor, function_def, local_names))
     indent = body_indent(tree, constructor)
     pieces = [blocks.carry(tree, step, indent, edits) for step in steps]
-    code = _setting(tree, constructor, name, moved_code(tree, result.value, value, indent, edits), value.root, buffer)
+    code = _setting(tree, constructor, name, value_code(tree, result.value, value, indent, edits), value.root, buffer)
     pieces.append(blocks.Piece(code + blocks.comment_after(tree, result), blocks.comments_above(tree, result)))
     pieces[0] = pieces[0]._replace(comments=(*_loose_comments(tree, function_def, pieces), *pieces[0].comments))
     changes = add_statements(tree, constructor, place, pieces, replaced=function_def)
-    return make_patch(safety, title or f"build `self.{name}` once, in `__init__`", changes)
+    return make_patch(at_best(safety, judged), title or f"build `self.{name}` once, in `__init__`", changes)
 
 
 def _setting(tree: Tree, constructor: Constructor, name: str, code: str, root: cst.CSTNode, buffer: bool) -> str:
@@ -124,25 +132,15 @@ def _merged(dropped: list[Change], renames: list[Change]) -> list[Change]:
     return dropped + [change for change in renames if not any(d.start <= change.start < d.end for d in dropped)]
 
 
-def _is_building_block(tree: Tree, constructor: Constructor, method: cst.FunctionDef) -> bool:
-    """Whether one pass calls a helper method several times, so that each call is meant to get a layer of its own."""
-    reads = instance_reads(tree, family(tree, constructor.class_node))
-    calls = [read for read in reads if attribute_of(tree, read.node) == method.name.value]
-    is_repeated = len({id(read.owner) for read in calls}) < len(calls) or any(loops_around(tree, r.node) for r in calls)
-    return is_repeated and method.name.value not in _ENTRY_POINTS
-
-
 def _still_needed(tree: Tree, method: cst.FunctionDef, node: cst.CSTNode, needs: list[Any]) -> list[Any] | None:
     """The statements that the method keeps a copy of; None if a copy would not be the same value."""
     scope = tree.scopes[id(method)]
     gone, kept = [node], []
     for need in reversed(needs):
         uses = scope.uses(target_of(need).value)
-        if any(changed_path(tree, use) is not None for use in uses):
-            return None
         if all(any(tree.contains(moved, use) for moved in (*gone, need)) for use in uses):
             gone.append(need)
-        elif purity.is_repeatable(tree, need):
+        elif can_be_shared(need) and not any(type(inner) is cst.Call for inner in walk(need)):
             kept.append(need)
         else:
             return None

@@ -9,7 +9,7 @@ import libcst as cst
 
 from mllint.codemods.blocks import block_of, statement_in, statements_in
 from mllint.source.scope import COMPREHENSIONS, Scope
-from mllint.source.syntax import LOOPS, parameters, walk
+from mllint.source.syntax import LOOPS, evaluated, parameters, walk
 from mllint.source.tree import Tree
 
 _PATTERNS = (cst.Element, cst.StarredElement, cst.Tuple, cst.List)
@@ -154,20 +154,19 @@ def always_reaches(tree: Tree, statement: Any, sites: Collection[cst.CSTNode]) -
     return type(statement) is cst.With and in_block(statement.body)
 
 
-def is_bound_before(tree: Tree, read: Read, site: cst.CSTNode) -> bool:
-    """Whether a variable surely has a value when its own scope gets to `site`."""
-    for binding in read.bindings:
-        holder: Any = tree.statement(binding)
-        is_header = type(tree.parent(binding)) is cst.Param or isinstance(holder, cst.For | cst.With)
-        if is_header and tree.contains(holder.body, site):
-            return True
-    bindings = [name for name in read.bindings if getattr(tree.parent(name), "value", name) is not None]
-    for block in tree.ancestors(site):
-        if isinstance(block, cst.BaseSuite | cst.Module):
-            siblings = statements_in(block)
-            holder = statement_in(tree, block, site)
-            holders = {id(statement_in(tree, block, binding)) for binding in bindings}
-            earlier = siblings[: siblings.index(holder)] if holder is not None else []
-            if any(id(statement) in holders and always_reaches(tree, statement, bindings) for statement in earlier):
-                return True
-    return False
+def is_movable(node: cst.CSTNode) -> bool:
+    """Whether code can run elsewhere at all: it binds nothing on the side and does not need its frame."""
+    if any(isinstance(inner, cst.NamedExpr | cst.Yield | cst.Await) for inner in evaluated(node)):
+        return False
+    return not any(
+        type(inner) is cst.Nonlocal or (type(inner) is cst.Name and inner.value in ("super", "locals", "__class__"))
+        for inner in walk(node)
+    )
+
+
+def is_settled(tree: Tree, read: Read) -> bool:
+    """Whether a variable is bound once, by its own scope, or else only by imports."""
+    bindings = read.bindings
+    if all(type(tree.parent(binding)) is cst.ImportAlias for binding in bindings):
+        return True
+    return len(bindings) == 1 and tree.scope_of(bindings[0]) is read.owner and not loops_around(tree, bindings[0])

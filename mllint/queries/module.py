@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import wraps
 from typing import Any, TypeVar
+from weakref import WeakValueDictionary
 
 from mllint.domain.context import Site
 from mllint.domain.events import Call
@@ -14,10 +15,12 @@ from mllint.interpreter import entries
 from mllint.interpreter.run import Run
 from mllint.libraries.behaviour import Behaviour
 from mllint.libraries.catalogue import BUILT_IN, Catalogue
-from mllint.source.project import Imports
+from mllint.source.locate import Locator
+from mllint.source.project import Imports, Project
 from mllint.source.tree import Tree
 
 Answer = TypeVar("Answer")
+_BY_TREE: WeakValueDictionary[int, Module] = WeakValueDictionary()
 
 
 class Module:
@@ -29,6 +32,7 @@ class Module:
     ) -> None:
         self.tree, self.cell_ends, self.catalogue = tree, cell_ends, catalogue
         self.imports = imports
+        _BY_TREE[id(tree)] = self
         run = Run(tree, imports, Behaviour(catalogue))
         entries.analyse(run)
         self.record, self.escapes = run.record, run.record.escapes
@@ -73,6 +77,11 @@ class Module:
             sites = (site for key in sorted(set(keys)) for site in index.get(key, ()))
             self._lookups[lookup] = sorted(sites, key=lambda site: site.time)
         return self._lookups[lookup]
+
+
+def analysis_of(tree: Tree) -> Module:
+    """The analysis that is in use for a tree, which is all that a codemod is handed; or else a new one."""
+    return _BY_TREE.get(id(tree)) or Module(tree, Imports(Project(Locator())))
 
 
 def remembered(question: Callable[[Module], Answer]) -> Callable[[Module], Answer]:

@@ -4,11 +4,14 @@ import os
 import re
 import sys
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from mllint.source.decoding import decode, digest, read_bytes
 from mllint.source.ecosystem import FRAMEWORKS
 from mllint.source.errors import SourceError
+
+if TYPE_CHECKING:
+    from mllint.source.neighbours import Neighbours
 
 _ROOT_MARKERS = ("pyproject.toml", "mllint.toml", "setup.py", "setup.cfg", ".git", ".hg")
 _INSTALL_FOLDERS = ("site-packages", "dist-packages")
@@ -32,11 +35,12 @@ class Locator:
         self._project_roots: dict[str, str | None] = {}
         self._found: dict[tuple[str, str, int], Located] = {}
         self._children: dict[tuple[str, str], Located] = {}
+        self.neighbours: dict[str, Neighbours] = {}
         self.digests: dict[str, str | None] = {}
         """What each file held when it was read: empty if unreadable, None if two reads disagreed."""
 
     def clear(self) -> None:
-        for memo in (self._roots, self._project_roots, self._found, self._children):
+        for memo in (self._roots, self._project_roots, self._found, self._children, self.neighbours):
             memo.clear()
 
     def read(self, path: str) -> str:
@@ -78,18 +82,18 @@ class Locator:
             while self._is_package(above) and above != os.path.dirname(above):
                 above = os.path.dirname(above)
             roots.append(above)
-        project = self._project_root(folder)
+        project = self.project_root(folder)
         if project is not None:
             roots += [project, os.path.join(project, "src")]
         return tuple(dict.fromkeys([*roots, *self._src, folder]))
 
-    def _project_root(self, folder: str) -> str | None:
+    def project_root(self, folder: str) -> str | None:
         if folder not in self._project_roots:
             parent = os.path.dirname(folder)
             if any(os.path.exists(os.path.join(folder, marker)) for marker in _ROOT_MARKERS):
                 self._project_roots[folder] = folder
             else:
-                self._project_roots[folder] = None if parent == folder else self._project_root(parent)
+                self._project_roots[folder] = None if parent == folder else self.project_root(parent)
         return self._project_roots[folder]
 
     def _is_package(self, folder: str) -> bool:
@@ -130,7 +134,7 @@ class Locator:
 
     def _checkout_of(self, importer: str, package: str) -> str | None:
         """A repository that is itself the package, in a folder named after it, such as `speech-main`."""
-        root = self._project_root(os.path.dirname(importer))
+        root = self.project_root(os.path.dirname(importer))
         is_named = root is not None and package in re.split(r"\W+", os.path.basename(root))
         return root if root and is_named and package not in _WELL_KNOWN and self._is_package(root) else None
 

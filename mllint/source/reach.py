@@ -55,7 +55,7 @@ class Reach:
         return Imports(imports.uses_ml, tuple(seen - {path}), tuple(missing), all(i.complete for i in pending))
 
     def imports_file(self, path: str, code: str, imported: str) -> bool:
-        return any(self._locator.find(path, name, level).path == imported for name, level, _ in _imported_modules(code))
+        return any(self._locator.find(path, name, level).path == imported for name, level, _ in imported_modules(code))
 
     def _leads_to_ml(self, start: str) -> bool:
         importer: dict[str, str | None] = {start: None}
@@ -88,7 +88,7 @@ class Reach:
         if any(idiom in code for idiom in TELLTALE_CALLS):
             return Imports(uses_ml=True)
         wanted: dict[tuple[str, int], bool] = {}
-        for module, level, is_module in _imported_modules(code):
+        for module, level, is_module in imported_modules(code):
             package = module.partition(".")[0]
             if not level and (is_ml_library(package) or package in self._described):
                 return Imports(uses_ml=True)
@@ -102,7 +102,7 @@ class Reach:
         )
 
 
-def _imported_modules(code: str) -> Iterator[tuple[str, int, bool]]:
+def imported_modules(code: str) -> Iterator[tuple[str, int, bool]]:
     """Each module that may be imported, its leading dots, and whether it is certainly a module."""
     code = unify_line_ends(code).replace("\\\n", " ")
     for statement in _IMPORT.finditer(code):

@@ -89,3 +89,13 @@ def label(node: cst.CSTNode, limit: int = 40) -> str:
 def parameters(function: cst.FunctionDef | cst.Lambda) -> list[cst.Param]:
     """The parameters that can be passed by position."""
     return [*function.params.posonly_params, *function.params.params]
+
+
+def evaluated(node: cst.CSTNode) -> Iterator[cst.CSTNode]:
+    """`node` and the code in it that runs at once, which leaves out the bodies of functions."""
+    pending = [node]
+    while pending:
+        node = pending.pop()
+        yield node
+        body = node.body if isinstance(node, cst.FunctionDef | cst.Lambda) else None
+        pending += [child for child in children(node) if child is not body]

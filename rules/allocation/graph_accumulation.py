@@ -137,7 +137,7 @@ def check(module: Module) -> Iterator[Finding]:
             ],
             related=[(write, "it is added to the total here")] if place is not write else [],
             harm=(loop, "each pass of this loop leaves one more graph in memory") if loop else None,
-            fix=partial(_detach, place, node),
+            fix=partial(_detach, place, node, added),
             cause=added,
         )
 
@@ -379,5 +379,7 @@ def _where_given(addition: Addition, scope: Loop | Activation) -> tuple[Site, cs
     return place, node
 
 
-def _detach(place: Site, node: cst.CSTNode | None) -> Patch | None:
+def _detach(place: Site, node: cst.CSTNode | None, added: Value) -> Patch | None:
+    if any(type(option) is not Value or option.library == "python" for option in added.options):
+        return None
     return codemods.rewrite(place.tree, node, "{0}.detach()", title="Detach it") if node else None

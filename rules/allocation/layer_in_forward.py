@@ -44,7 +44,8 @@ def check(module: Module) -> Iterator[Finding]:
     Not reported: layers with no weights and no mode; losses; linen's `nn.compact`, Haiku and Keras's `build()`; layers
     made once behind a guard.
 
-    Fix: unsafe; moves it to `__init__`, when it needs nothing from the input.
+    Fix: unsafe; moves it to `__init__`, when it needs nothing from the input and no test guards what it reads. The
+    module's `state_dict` gains keys.
     """
     for layer, function in built_per_call(module):
         harm = "its weights are never trained" if ownership.has_weights(layer) else "it ignores `eval()`"
@@ -112,5 +113,9 @@ def _repeating_function(site: Site) -> Activation | None:
 
 
 def _move_to_init(layer: Value, function: Activation) -> Patch | None:
+    if layer.activation is not function or function.receiver is None:
+        return None
     name = "_".join(purpose.words_of(layer.call.title.rpartition(".")[2])) if layer.call else "layer"
-    return codemods.move_to_init(layer.tree, layer.node, name=name) if layer.activation is function else None
+    while name in (function.receiver.members or ()):  # a base class in another file may have set it
+        name = f"own_{name}"
+    return codemods.move_to_init(layer.tree, layer.node, name=name)

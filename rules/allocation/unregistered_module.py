@@ -9,13 +9,11 @@ from mllint.api import (
     Instance,
     Module,
     Op,
-    Patch,
     Premise,
     Role,
     Severity,
     Value,
     Write,
-    codemods,
     flow,
     rule,
     syntax,
@@ -26,6 +24,8 @@ from mllint.libraries.keras.versions import major_version
 from mllint.libraries.shared.models import submodules
 from mllint.queries import optimizers, ownership
 from mllint.queries.module import remembered
+
+from . import _registering
 
 
 @rule("MLL304", "unregistered-module", Severity.ERROR)
@@ -62,7 +62,7 @@ def check(module: Module) -> Iterator[Finding]:
     lists in Keras, which it tracks; Keras 2, and Keras of unknown version.
 
     Fix: unsafe; wraps the container in `ModuleList`, `ModuleDict`, `ParameterList` or `ParameterDict`, or uses
-    `keras.Variable`.
+    `keras.Variable`. There is none where the code needs what those lack, such as `get`, `+` or keys that are not names.
     """
     for write, container, item in hidden_in_containers(module):
         holder = _holder_for(container, item)
@@ -75,7 +75,7 @@ def check(module: Module) -> Iterator[Finding]:
                 Premise("no unseen code registers them", None if _escapes(module, write, container, item) else True),
             ],
             harm=(item, f"the module's `parameters()` and `state_dict()` leave out `{item.label}`"),
-            fix=partial(_wrap, write, container, item),
+            fix=partial(_registering.wrap, module, write, container, item, holder),
         )
     for write, variable in untracked_variables(module):
         yield Finding(
@@ -83,7 +83,7 @@ def check(module: Module) -> Iterator[Finding]:
             f"Keras 3 does not track the `tf.Variable` in `{write.label}`, so it is not trained or saved",
             "use `self.add_weight(...)` or `keras.Variable`",
             because=[Premise("the project uses Keras 3", _is_keras_3(module))],
-            fix=partial(_use_keras_variable, write, variable),
+            fix=partial(_registering.use_keras_variable, module, write, variable),
         )
 
 
@@ -208,18 +208,3 @@ def _trained_by_hand(module: Module) -> set[int]:
 
 def _holder_for(container: Container, item: Value) -> str:
     return ("Parameter" if item.role is Role.PARAMETER else "Module") + ("Dict" if container.kind == "dict" else "List")
-
-
-def _wrap(write: Write, container: Container, item: Value) -> Patch | None:
-    holder = _holder_for(container, item)
-    is_flat = all(part.role is item.role for part in flow.held(container) if part is not container)
-    assigned = getattr(write.tree.statement(write.node), "value", None)
-    template, title = f"<torch.nn.{holder}>({{0}})", f"Use nn.{holder}"
-    return codemods.rewrite(write.tree, assigned, template, title=title) if is_flat and assigned else None
-
-
-def _use_keras_variable(write: Write, variable: Value) -> Patch | None:
-    call = variable.node
-    if type(call) is not cst.Call or len(call.args) != 1 or call.args[0].keyword is not None:
-        return None
-    return codemods.replace_call(write.tree, call, "<keras.Variable>")

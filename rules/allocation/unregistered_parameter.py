@@ -19,6 +19,8 @@ from mllint.api import (
 from mllint.domain import operations
 from mllint.queries import conversions, ownership
 
+from . import _registering
+
 
 @rule("MLL305", "unregistered-parameter", Severity.ERROR)
 def check(module: Module) -> Iterator[Finding]:
@@ -52,7 +54,7 @@ def check(module: Module) -> Iterator[Finding]:
     Not reported: operations inside the constructor; a cast or move to what the Parameter already is, which returns it
     unchanged; frozen Parameters.
 
-    Fix: unsafe; moves the operation inside the constructor.
+    Fix: unsafe; moves the operation inside the constructor, unless the attribute is later assigned or written in place.
     """
     for write, parameter in transformed_parameters(module):
         yield Finding(
@@ -60,7 +62,7 @@ def check(module: Module) -> Iterator[Finding]:
             f"`{write.label}` gets the result of an operation on a Parameter, so it is not registered or trained",
             "apply the operation inside `nn.Parameter(...)`",
             related=[(parameter, "only this is a Parameter")],
-            fix=partial(_move_inside, write.value, parameter),
+            fix=partial(_move_inside, module, write, parameter),
         )
 
 
@@ -84,8 +86,10 @@ def _makes_new_tensor(result: Value) -> bool:
     return not is_as_by_default and not conversions.changes_nothing(result)
 
 
-def _move_inside(result: Value, parameter: Value) -> Patch | None:
-    tree, outer, call = result.tree, result.node, parameter.node
+def _move_inside(module: Module, write: Write, parameter: Value) -> Patch | None:
+    tree, outer, call = write.value.tree, write.value.node, parameter.node
+    if not _registering.can_be_parameter(module, write):
+        return None
     if type(call) is not cst.Call or not call.args or not tree.contains(outer, call):
         return None
     first, *options = call.args

@@ -6,17 +6,9 @@ from typing import NamedTuple
 
 import libcst as cst
 
-from mllint.api import Call, Container, Module, Op, Patch, Premise, Role, Safety, Site, Value, codemods, flow, syntax
+from mllint.api import Call, Container, Module, Op, Premise, Role, Site, Value, flow, syntax
 from mllint.domain.events import Clash
 from mllint.queries import purpose
-
-_BOUNDARIES = (Op.FROM_NUMPY, Op.TENSOR, Op.AS_TENSOR, Op.ASARRAY)
-_CASTS = {
-    "torch": "{0}.float()",
-    "tf": "<tensorflow.cast>({0}, <tensorflow.float32>)",
-    "jax": '{0}.astype("float32")',
-    "numpy": '{0}.astype("float32")',
-}
 
 
 class Mismatch(NamedTuple):
@@ -109,35 +101,3 @@ def own_cause(module: Module, mismatch: Mismatch) -> Site | None:
     if own is None and mismatch.origin.tree is not mismatch.site.tree:
         return next((a.call for a in mismatch.site.stack() if module.owns(a.call)), None)
     return own
-
-
-def cast(module: Module, mismatch: Mismatch, safety: Safety) -> Patch | None:
-    template = _CASTS.get(mismatch.wide.library or "")
-    boundary = sole_boundary(module, mismatch)
-    node = boundary.node if boundary else mismatch.argument
-    if template is None or node is None:
-        return None
-    return codemods.rewrite((boundary or mismatch.site).tree, node, template, title="Cast to float32", safety=safety)
-
-
-def sole_boundary(module: Module, mismatch: Mismatch) -> Value | None:
-    """Where the value left NumPy, if that is in this file and the failing call is its only use."""
-    wide = mismatch.wide
-    if wide.op not in _BOUNDARIES or wide.library != "torch" or not module.owns(wide) or flow.is_kept(module, wide):
-        return None
-    on_the_way = {activation.call.written for activation in mismatch.clash.stack()} | {
-        getattr(mismatch.site, "written", None),
-        mismatch.clash.call and mismatch.clash.call.written,
-    }
-    if any(call not in on_the_way for call in flow.passed_to(module, wide)):
-        return None
-    names = [w.node for w in flow.stores(module, wide)]
-    scopes = [(wide.tree.scope_of(name), name.value) for name in names if type(name) is cst.Name]
-    scopes += [
-        (a.function.closure.tree.scopes[id(a.function.node)], name)
-        for a in mismatch.site.stack()
-        for name, value in a.arguments.items()
-        if value is wide
-    ]
-    is_single = all(len((scope.owner(name) or scope).uses(name)) == 1 for scope, name in scopes)
-    return wide if is_single and len(names) <= 1 else None

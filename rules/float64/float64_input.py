@@ -2,7 +2,7 @@ from collections.abc import Iterator
 
 import libcst as cst
 
-from mllint.api import Finding, Module, Op, Patch, Premise, Role, Safety, Severity, Value, flow, rule
+from mllint.api import Finding, Module, Op, Premise, Role, Severity, Value, flow, rule
 from mllint.domain import operations
 from mllint.domain.conditions import Relation
 from mllint.domain.context import Guard
@@ -10,7 +10,7 @@ from mllint.domain.events import Clash
 from mllint.domain.facts import DTYPE
 from mllint.queries import purpose
 
-from . import _mismatches
+from . import _casting, _mismatches
 from ._mismatches import Mismatch
 
 
@@ -57,8 +57,9 @@ def check(module: Module) -> Iterator[Finding]:
     that tests the array's type, or skips an unknown transform; a lone expression in a `try`, which is there to show
     the error.
 
-    Fix: safe where the code could only crash; casts where the array leaves NumPy if it has no other use, and else at
-    the failing argument. It is unsafe when the same code may also run with a float64 model.
+    Fix: casts where the array leaves NumPy if it has no other use, and else at the failing argument. It is safe when
+    the code must crash there and nothing catches that. It is unsafe where a caller, an importer or unseen code could
+    make the model float64, and there is none where the same place is seen to work in float64.
     """
     return (finding(module, mismatch) for mismatch in mismatches(module))
 
@@ -85,7 +86,7 @@ def finding(module: Module, mismatch: Mismatch) -> Finding:
             Premise("the other side is float32", _is_float32(mismatch)),
         ],
         harm=(clash, "this raises, since its weights are float32" if is_layer else "this raises on mixed dtypes"),
-        fix=lambda: _fix(module, mismatch),
+        fix=lambda: _casting.cast(module, mismatch),
         cause=_mismatches.own_cause(module, mismatch),
     )
 
@@ -135,21 +136,3 @@ def _is_decided_for(guard: Guard) -> bool:
     if condition is None or condition.relation is not Relation.TRUTH or not condition.operands[0].is_constant:
         return False
     return bool(condition.operands[0].constant) == condition.holds
-
-
-def only_fails(module: Module, mismatch: Mismatch) -> bool:
-    """Whether no run of this place could have worked in float64, so that a cast changes no result."""
-    clash = mismatch.clash
-    if clash.arm and any(option.dtype not in ("float32", "float64") for option in clash.way[-2].options):
-        return False
-    switches = module.method_calls("double") + module.calls_to(
-        "torch.set_default_dtype", "torch.set_default_tensor_type"
-    )
-    return not switches and not any(
-        activation.is_entry and activation.arguments and clash.narrow.role is not Role.MODEL
-        for activation in mismatch.site.stack()
-    )
-
-
-def _fix(module: Module, mismatch: Mismatch) -> Patch | None:
-    return _mismatches.cast(module, mismatch, Safety.SAFE if only_fails(module, mismatch) else Safety.UNSAFE)

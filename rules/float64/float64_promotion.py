@@ -1,12 +1,12 @@
 from collections.abc import Iterator
 from math import prod
 
-from mllint.api import Finding, Module, Op, Premise, Role, Safety, Severity, Site, Value, flow, rule
+from mllint.api import Finding, Module, Op, Premise, Role, Severity, Site, Value, flow, rule
 from mllint.domain.events import Clash
 from mllint.queries import gradients, liveness, purpose, repetition
 from mllint.queries.module import remembered
 
-from . import _mismatches
+from . import _casting, _mismatches
 from ._mismatches import Mismatch
 
 _FEW_ELEMENTS = 64
@@ -84,7 +84,7 @@ def finding(module: Module, mismatch: Mismatch) -> Finding:
             Premise("this runs it on each step", repeater is not None or model is not None, at=repeater),
         ],
         harm=(clash, "float32 is promoted here"),
-        fix=lambda: _mismatches.cast(module, mismatch, Safety.UNSAFE),
+        fix=lambda: _casting.cast(module, mismatch),
         cause=_mismatches.own_cause(module, mismatch),
         subject=origin,
     )

@@ -29,6 +29,8 @@ from mllint.queries.module import remembered
 from mllint.source.positions import Positions
 from mllint.source.tree import Tree
 
+from . import _editing
+
 # Code that times or warms up a kernel drops its result too, so only operations that look like updates count.
 _LOOK_IN_PLACE = (Effect.KEEP, Effect.RESHAPE, Effect.CAST, Effect.COMBINE)
 _WITH_BATCH_OBJECTS = ("torch_geometric", "transformers")
@@ -75,7 +77,8 @@ def check(module: Module) -> Iterator[Finding]:
     nothing reads again; an operation that would change nothing if it were assigned; a notebook cell's last line; code
     that expects an exception.
 
-    Fix: unsafe; assigns the result back.
+    Fix: unsafe; assigns the result back. There is none for a Parameter or an immutable holder, nor for a new shape or
+    an unusual dtype, which the code after it may not expect.
     """
     for call, target in dropped(module):
         node, value = _subject(call)
@@ -93,7 +96,7 @@ def check(module: Module) -> Iterator[Finding]:
                 Premise("the result differs from it", not _changes_nothing(module, call, value)),
             ],
             harm=(read, f"this still gets the old `{name}`") if read else None,
-            fix=partial(_assign, call, target),
+            fix=partial(_assign, module, call, target, value),
         )
 
 
@@ -287,5 +290,7 @@ def _is_displayed(module: Module, call: Call) -> bool:
     return any(start <= end < following for end in module.cell_ends)
 
 
-def _assign(call: Call, target: cst.BaseExpression | None) -> Patch | None:
-    return codemods.assign_result(call.tree, call.node, target) if type(call.node) is cst.Call and target else None
+def _assign(module: Module, call: Call, target: cst.BaseExpression | None, value: Value) -> Patch | None:
+    if type(call.node) is not cst.Call or target is None or not _editing.can_assign_back(module, call, target, value):
+        return None
+    return codemods.assign_result(call.tree, call.node, target)

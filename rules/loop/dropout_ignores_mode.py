@@ -111,4 +111,6 @@ def _follow_mode(call: Call, mode: str) -> Patch | None:
     rate = call.slot("rate")
     if call.action is Action.ATTENTION and rate is not None and (node := call.node_of(rate)) is not None:
         return codemods.rewrite(call.tree, node, f"{{0}} if {mode} else 0.0", title="Follow the module's mode")
+    if call.slot("training") is not None or call.has_unknown_arguments:
+        return None
     return codemods.add_keyword(call.tree, call.node, "training", mode) if type(call.node) is cst.Call else None

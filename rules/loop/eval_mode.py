@@ -25,7 +25,7 @@ from mllint.domain.rows import Action, Trait
 from mllint.queries import excuses, gradients, purpose, steps
 from mllint.queries.module import remembered
 
-from . import _modes
+from . import _editing, _modes
 
 _SCORING = (Op.ARGMAX, Op.MAX, Op.TOPK, Op.EQ)
 
@@ -69,7 +69,7 @@ def check(module: Module) -> Iterator[Finding]:
     that are frozen on purpose; modes chosen by a flag; Lightning, which switches by itself; tests; a run with random
     weights whose output is not scored.
 
-    Fix: unsafe; inserts `eval()` or `train()` before the call.
+    Fix: unsafe; inserts `eval()` or `train()` before the call, its loop over batches or its `no_grad` block.
     """
     for wrong in wrong_modes(module):
         call, layer, switch = wrong
@@ -204,5 +204,6 @@ def _switch_first(module: Module, call: Call, mode: str) -> Patch | None:
     # Before the loop over batches, if there is one that does not itself switch the mode.
     loops = [loop for loop in call.local_loops[-1:] if not is_mixed(module, loop)]
     start = loops[0].node if loops and isinstance(loops[0].node, cst.BaseCompoundStatement) else call.node
+    anchor = _editing.outside_no_grad(call, start)
     template = f"{{model}}.{mode}()"
-    return codemods.insert_before(call.tree, start, template, title=f"Call {mode}()", model=call.node.func)
+    return codemods.insert_before(call.tree, anchor, template, title=f"Call {mode}()", model=call.node.func)

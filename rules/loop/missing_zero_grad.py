@@ -25,6 +25,8 @@ from mllint.domain.values import External
 from mllint.queries import gradients, optimizers, purpose, steps
 from mllint.queries.module import remembered
 
+from . import _editing
+
 
 def _only_takes_the_time(module: Module, finding: Finding) -> bool:
     """A benchmark: a function reads the clock around steps on one made-up batch, and throws its model away."""
@@ -72,7 +74,7 @@ def check(module: Module) -> Iterator[Finding]:
     the optimizer to code that mllint cannot see; engines that clear by themselves; a benchmark that throws its model
     away.
 
-    Fix: unsafe; inserts `zero_grad()` after the step.
+    Fix: unsafe; inserts `zero_grad()` after the step, or before `backward()` where `.grad` is read later.
     """
     for backward, step, scope in uncleared_rounds(module):
         call, optimizer = step.call, _optimizer_node(step)
@@ -87,7 +89,7 @@ def check(module: Module) -> Iterator[Finding]:
                 )
             ],
             harm=(call, "each step applies the sum of all the gradients so far"),
-            fix=partial(_clear_after, step, backward),
+            fix=partial(_clear, module, step, backward),
             cause=backward.loops[-1] if backward.loops else None,
             subject=id(call.node),
         )
@@ -180,8 +182,13 @@ def _optimizer_node(step: steps.Step) -> cst.BaseExpression | None:
     return step.call.node_of(step.optimizer) if step.is_scaled else step.call.receiver_node
 
 
-def _clear_after(step: steps.Step, backward: Call) -> Patch | None:
-    call, optimizer = step.call, _optimizer_node(step)
+def _clear(module: Module, step: steps.Step, backward: Call) -> Patch | None:
+    call, optimizer, title = step.call, _optimizer_node(step), "Clear the gradients"
     if optimizer is None or call.tree is not backward.tree:
         return None
-    return codemods.insert_after(call.tree, call.node, "{it}.zero_grad()", title="Clear the gradients", it=optimizer)
+    if not _editing.reads_gradients_after(module, call):
+        return codemods.insert_after(call.tree, call.node, "{it}.zero_grad()", title=title, it=optimizer)
+    is_only = len(flow.during(gradients.backward_calls(module), call.loops[-1])) == 1 if call.loops else False
+    if not is_only or not _editing.runs_with(backward, call):
+        return None
+    return codemods.insert_before(call.tree, backward.node, "{it}.zero_grad()", title=title, it=optimizer)

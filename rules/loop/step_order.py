@@ -23,6 +23,8 @@ from mllint.domain.rows import Action, Trait
 from mllint.queries import gradients, liveness, optimizers, purpose, repetition, steps
 from mllint.queries.module import remembered
 
+from . import _editing
+
 _PLACES = {
     "before": "`{}` must run before this call",
     "after": "`{}` must run after this call",
@@ -82,7 +84,7 @@ def check(module: Module) -> Iterator[Finding]:
             f"`{call.title}` {wrong.problem}",
             _advice(wrong),
             related=[(anchor, _PLACES[wrong.remedy].format(call.title))] if anchor else [],
-            fix=partial(_reorder, wrong),
+            fix=partial(_reorder, module, wrong),
             cause=anchor,
         )
 
@@ -118,7 +120,9 @@ def cleared_too_late(module: Module) -> Iterator[Misplaced]:
         others = flow.between(steps.step_calls(module), backward.time, clear.time)
         if not any(backward.precedes(other) and other.precedes(clear) for other in others):
             problem = "clears the gradients between `backward()` and the step, so nothing is learned"
-            yield Misplaced(clear, problem, backward)
+            # Before a `backward()` that runs more often than the step, it would wipe what has accumulated.
+            is_each_pass = _editing.runs_with(clear, backward)
+            yield Misplaced(clear, problem, backward) if is_each_pass else Misplaced(clear, problem, step.call, "after")
 
 
 def _surely_clears(module: Module, clear: Call, step: steps.Step) -> bool:
@@ -255,13 +259,13 @@ def _is_in_automatic_step(clip: Call) -> bool:
     return "automatic_optimization" not in owner.frame.tree.attribute_stores
 
 
-def _reorder(wrong: Misplaced) -> Patch | None:
+def _reorder(module: Module, wrong: Misplaced) -> Patch | None:
     call, anchor = wrong.call, wrong.anchor
     if anchor is None or anchor.activation is not call.activation:
         return None
     if wrong.remedy == "unscale":
         scaler, optimizer = anchor.receiver_node, anchor.node_of(anchor.args[0])
-        if scaler is None or optimizer is None:
+        if scaler is None or optimizer is None or not _editing.can_unscale_before(module, call, anchor):
             return None
         template = "{scaler}.unscale_({optimizer})"
         return codemods.insert_before(

@@ -1,20 +1,15 @@
 from collections.abc import Iterator
 from functools import partial
 
-import libcst as cst
-
 from mllint.api import (
     Activation,
-    Container,
     Finding,
     Module,
     Op,
-    Patch,
     Premise,
     Role,
     Severity,
     Value,
-    codemods,
     flow,
     rule,
 )
@@ -26,7 +21,7 @@ from mllint.queries.liveness import Flow, status
 from mllint.queries.module import remembered
 from mllint.queries.terms import Term
 
-from . import _gathering
+from . import _gathering, _reconnecting
 
 _TRAINERS = ("transformers.Trainer", "transformers.Seq2SeqTrainer")
 
@@ -63,8 +58,8 @@ def check(module: Module) -> Iterator[Finding]:
     Not reported: a cut on one side of a term that still has a live side (targets, teachers, baselines, weights,
     straight-through estimators); a cut input to a model, as in a GAN; constants; and values that are only reported.
 
-    Fix: unsafe; drops the cut, or uses `named_parameters()`, `trainable_weights` or `torch.stack`. Training changes,
-    because the term starts to count.
+    Fix: unsafe; drops the cut, or uses `parameters()`, `weights` or `torch.stack`. Training changes, because the term
+    starts to count. There is none where the value goes on into NumPy, is written in place, or may be a buffer.
     """
     yield from _gathering.findings(module)
     for objective in (*gradients.objectives(module), *gradients.named_objectives(module)):
@@ -76,7 +71,7 @@ def check(module: Module) -> Iterator[Finding]:
                 f"`{cut.label}` cuts {part} off from the gradient, so it trains nothing",
                 _ADVICE.get(cut.op, "keep the term a tensor with its graph; detach only a copy that you log"),
                 harm=harm,
-                fix=partial(_reconnect, cut),
+                fix=partial(_reconnecting.reconnect, module, cut),
                 cause=None if purpose.is_in_plain_loss(cut) else objective.site,
             )
         if (forward := _forward_without_gradient(module, objective)) is not None:
@@ -205,22 +200,3 @@ _ADVICE = {
     "get_weights": "use `trainable_weights`: `get_weights()` returns NumPy copies",
     "tensor": "combine the terms with `torch.stack` or `sum`: `torch.tensor` copies their values only",
 }
-
-
-def _reconnect(cut: Value) -> Patch | None:
-    node, tree, title = cut.node, cut.tree, "Keep the gradient"
-    if type(node) is cst.Attribute:
-        return codemods.rewrite(tree, node, "{tensor}", title=title, tensor=node.value)
-    if type(node) is not cst.Call or cut.call is None:
-        return None
-    if (receiver := cut.call.receiver_node) is not None and cut.call.method:
-        templates = {"state_dict": "dict({it}.named_parameters())", "get_weights": "{it}.weights"}
-        is_numpy_next = cut.op is Op.NUMPY and cut.inputs[0].library != "tf"
-        template = templates.get(cut.op, "{it}")
-        return None if is_numpy_next else codemods.rewrite(tree, node, template, title=title, it=receiver)
-    if not node.args:
-        return None
-    is_list = type(cut.inputs[0]) is Container
-    return codemods.rewrite(
-        tree, node, "<torch.stack>({it})" if is_list else "{it}", title=title, it=node.args[0].value
-    )

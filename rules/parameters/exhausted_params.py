@@ -20,6 +20,7 @@ from mllint.api import (
 from mllint.domain.events import Use
 from mllint.queries import purpose, repetition
 from mllint.queries.module import remembered
+from mllint.queries.safety import weights
 
 
 class Exhaustion(NamedTuple):
@@ -60,7 +61,7 @@ def check(module: Module) -> Iterator[Finding]:
 
     Not reported: lists; a generator that is made again before each use; `next()`, and a loop that breaks off.
 
-    Fix: unsafe; wraps the generator in `list`.
+    Fix: unsafe; makes the generator a list, unless it is also given to `next`.
     """
     for use, generator, earlier in exhausted(module):
         when = "by now" if earlier else "after the first step"
@@ -70,7 +71,7 @@ def check(module: Module) -> Iterator[Finding]:
             f"`{use.label}` is a generator of parameters that is empty {when}, so this use finds none",
             f"keep a list instead: `list({generator.label})`",
             because=[Premise("this makes a generator, which can be walked only once", True, generator), emptied],
-            fix=partial(_make_list, use, generator),
+            fix=partial(_make_list, module, generator),
             cause=generator,
         )
 
@@ -138,6 +139,7 @@ def _is_repeated(module: Module, use: Use, generator: Value) -> bool:
     return step is not None and step not in generator.stack() and not repetition.happens_once(use, step)
 
 
-def _make_list(use: Use, generator: Value) -> Patch | None:
-    is_here = generator.tree is use.tree
-    return codemods.rewrite(use.tree, generator.node, "list({0})", title="Make it a list") if is_here else None
+def _make_list(module: Module, generator: Value) -> Patch | None:
+    if not module.owns(generator) or weights.needs_iterator(module, generator.node):
+        return None
+    return codemods.as_list(generator.tree, generator.node, title="Make it a list")

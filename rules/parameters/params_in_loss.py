@@ -44,8 +44,8 @@ def check(module: Module) -> Iterator[Finding]:
     averages, logging and meta-learning's inner steps. A function counts as a loss when it is differentiated, when its
     result reaches `backward()`, or when its name or class says loss, penalty, objective or regulariser.
 
-    Fix: unsafe; collects the parameters once into a list, when the model is built by then. The list goes stale if a
-    parameter is later replaced.
+    Fix: unsafe; collects the parameters once into a list, when the model is built by then and is not seen to gain or
+    lose a layer. A function gets the list as an argument only when all its callers are in the file.
     """
     for collected, objective in in_loss_code(module):
         yield Finding(

@@ -54,7 +54,8 @@ def check(module: Module) -> Iterator[Finding]:
 
     Not reported: `tf.Variable.assign`; a notebook that only shows the effect.
 
-    Fix: unsafe; passes the variable as an argument, when all callers are in the file.
+    Fix: unsafe; passes the variable as an argument, when no other file can call the function and all that it does with
+    the value works on a traced one.
     """
     for stale in _staleness.stale_reads(module):
         if not stale.is_attribute:

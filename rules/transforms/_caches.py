@@ -5,18 +5,9 @@ from __future__ import annotations
 import libcst as cst
 
 from mllint.domain.context import Activation, Application, Loop, Site
-from mllint.domain.events import Call, Read
-from mllint.domain.kinds import Rebuild, Role, named
+from mllint.domain.kinds import Rebuild, Role
 from mllint.domain.ops import Op
-from mllint.domain.values import CALLABLES, Bound, Container, Function, Partial, Transformed, Value
-from mllint.queries import flow, purity
-from mllint.queries.module import Module
-
-_PURE_LIBRARIES = ("jax.", "optax.", "flax.", "equinox.", "tensorflow.", "numpy.", "math.", "torch.")
-_PURE_BUILTINS = named(
-    "builtins", "len range zip enumerate sum min max abs tuple list dict isinstance reversed sorted int float slice map"
-) | named("functools", "partial reduce")
-_CAPTURING_STATE = ("objax.Jit", "objax.Parallel", "torch.jit.trace", "torch.jit.script")
+from mllint.domain.values import CALLABLES, Bound, Function, Partial, Transformed, Value
 
 
 def uses(built: Transformed) -> list[Application]:
@@ -76,44 +67,3 @@ def reason(built: Transformed) -> str:
     kinds = {Bound: "bound method", Partial: "partial", Transformed: "transformed function"}
     kind = "lambda" if function.name == "<lambda>" else kinds.get(type(function), "function object")
     return f"it is given a new {kind} each time"
-
-
-def is_pure(module: Module, built: Transformed) -> bool:
-    """Whether tracing the function once gives what tracing it each time did: it calls only known, pure code."""
-    if not built.transform.traces:
-        return True
-    function = built.function
-    while isinstance(function, Partial | Transformed):
-        function = function.function
-    if built.name in _CAPTURING_STATE or type(function) is not Function or not uses(built):
-        return False
-    return all(_is_pure_use(module, use) for use in uses(built))
-
-
-def _is_pure_use(module: Module, use: Application) -> bool:
-    record, span = module.record, (use.start, use.end)
-    if use.call.followed is None or not all(map(_is_pure_call, flow.between(record.calls, *span))):
-        return False
-    if any(write.is_older_than(use) for write in flow.between(record.writes, *span)):
-        return False
-    captured = (read for read in flow.between(record.reads, *span) if read.is_older_than(use))
-    return not any(_may_change(module, read, use.transformed) for read in captured)
-
-
-def _is_pure_call(call: Call) -> bool:
-    if call.opaque or purity.is_draw(call) or call.name.startswith("tensorflow.random."):
-        return False
-    return not call.name or call.name in _PURE_BUILTINS or call.name.startswith(_PURE_LIBRARIES)
-
-
-def _may_change(module: Module, read: Read, built: Transformed) -> bool:
-    value = read.value
-    if value.role is Role.MODEL and value.library in ("nnx", "objax", "torch"):
-        return True
-    rebinds = [write for write in flow.writes_to(module, read.owner) if write.key in (read.key, None)]
-    mutations = flow.writes_to(module, value) if type(value) is Container or value.library == "numpy" else []
-    for write in (*rebinds, *mutations):
-        is_unordered = write.context.entry not in (0, built.context.entry)
-        if is_unordered or write.time > built.time or write.shared_loops(built):
-            return True
-    return False

@@ -4,7 +4,7 @@ import libcst as cst
 
 from mllint.api import Module, Patch, Safety, Transformed, codemods, syntax
 
-from . import _caches, _rebuilding
+from . import _rebuilding
 
 
 def hoist(module: Module, rebuilt: _rebuilding.Rebuilt) -> Patch | None:
@@ -13,13 +13,12 @@ def hoist(module: Module, rebuilt: _rebuilding.Rebuilt) -> Patch | None:
     tree, node = site.tree, site.node
     if built.transform.control_flow or not module.owns(site):
         return None
-    safety = Safety.SAFE if site is built and _caches.is_pure(module, built) else Safety.UNSAFE
     name = _name_for(rebuilt)
     if rebuilt.loop is not None and rebuilt.is_in_loop:
         # The outermost loop that it can leave, so that one fix is enough.
-        patches = (codemods.hoist(tree, node, loop.node, name=name, safety=safety) for loop in site.local_loops)
+        patches = (codemods.hoist(tree, node, loop.node, name=name, safety=Safety.SAFE) for loop in site.local_loops)
         return next(filter(None, patches), None)
-    patch = codemods.hoist_to_module(tree, node, name=name, safety=safety)
+    patch = codemods.hoist_to_module(tree, node, name=name, safety=Safety.SAFE, private=True)
     if patch is None and isinstance(node, cst.BaseExpression) and built.activation and built.activation.receiver:
         return codemods.move_to_init(tree, node, name=f"_{name}")
     return patch

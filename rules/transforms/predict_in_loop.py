@@ -1,12 +1,15 @@
 from collections.abc import Iterator
+from functools import partial
 
-from mllint.api import Finding, Module, Premise, Severity, codemods, rule
+from mllint.api import Finding, Module, Premise, Severity, rule
 from mllint.domain import operations
 from mllint.domain.context import Loop
 from mllint.domain.events import Call
 from mllint.domain.ops import Op
 from mllint.domain.values import Container, Value
 from mllint.queries import flow, repetition
+
+from . import _calling
 
 _ELEMENTWISE = frozenset(
     {Op.DIVIDE, Op.SUBTRACT, Op.MULTIPLY, Op.ASTYPE, Op.ARRAY, Op.ASARRAY, Op.CONVERT_TO_TENSOR, Op.FLOAT32, Op.CAST}
@@ -43,15 +46,10 @@ def check(module: Module) -> Iterator[Finding]:
     Not reported: calls that are not made at the pace of the steps, as once per epoch or per ensemble member; batches of
     unknown size.
 
-    Fix: unsafe; calls the model and converts its result to NumPy.
+    Fix: unsafe; calls the model and converts its result to NumPy, or `predict_on_batch` where the model may have
+    several outputs.
     """
     for call, loop in single_predictions(module):
-        sample, fix = call.node_of(call.args[0]), None
-        if sample is not None and call.receiver_node is not None:
-            template = "<numpy.asarray>({model}({sample}, training=False))"
-            fix = codemods.rewrite(
-                call.tree, call.node, template, title="Call the model", model=call.receiver_node, sample=sample
-            )
         yield Finding(
             call,
             f"`{call.title}` sets up a whole data pipeline for each single sample",
@@ -62,7 +60,7 @@ def check(module: Module) -> Iterator[Finding]:
                     "it is the same model each time", call.receiver is not None and not call.receiver.made_in(loop)
                 ),
             ],
-            fix=fix,
+            fix=partial(_calling.call_the_model, call),
             cause=loop,
         )
 

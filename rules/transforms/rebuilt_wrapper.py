@@ -44,8 +44,7 @@ def check(module: Module) -> Iterator[Finding]:
     Not reported: traced code, and library loops that their caller may trace; `jax.vmap(self.layer)(x)` in a module's
     `__call__`; loops over axes.
 
-    Fix: safe; hoists the transform when its arguments do not change. It is unsafe for a `jit` whose function is not
-    known to be pure.
+    Fix: hoists the transform when its arguments do not change. It is safe as for MLL201.
     """
     for rebuilt in _rebuilding.candidates(module):
         built = rebuilt.built

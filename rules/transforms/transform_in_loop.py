@@ -50,8 +50,9 @@ def check(module: Module) -> Iterator[Finding]:
 
     Not reported: traced code; builds that are kept for next time; forms that stay cached (see MLL203).
 
-    Fix: hoists the transform when nothing it captures changes in the loop. It is safe when all that the function calls
-    is known and pure, and unsafe otherwise, as for bound methods, `objax.Jit` and `torch.jit.trace`.
+    Fix: hoists the transform, unless something that it captures is seen to change in the loop. It is safe when nothing
+    can change that, all that the function calls is known and pure, and building it cannot fail; otherwise unsafe, as
+    for `objax.Jit` and `torch.jit.trace`.
     """
     for rebuilt in _rebuilding.candidates(module):
         if rebuilt.recompiles and rebuilt.is_in_loop:

@@ -54,7 +54,8 @@ def check(module: Module) -> Iterator[Finding]:
     Not reported: factories that return or store the transform; a function that compiles the step of its own long loop;
     all that MLL201 leaves alone.
 
-    Fix: hoists the transform to the module, which is safe as for MLL201; or else, unsafe, to `__init__`.
+    Fix: hoists the transform to the module, under a private name. That is safe as for MLL201, if no other file can set
+    a global that it reads. Or else, unsafe, to `__init__`, unless the object is pickled or copied.
     """
     for rebuilt in _rebuilding.candidates(module):
         built, function = rebuilt.built, rebuilt.site.activation

@@ -1,12 +1,15 @@
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
-from mllint.api import Finding, Module, Premise, Severity, codemods, rule, syntax
+from mllint.api import Finding, Module, Premise, Severity, rule, syntax
 from mllint.domain.context import Application, Loop
 from mllint.domain.kinds import Role
 from mllint.domain.values import Container, Instance, Value
 from mllint.libraries.shared import transforms
 from mllint.queries import repetition, statics
+
+from . import _calling
 
 
 class VaryingArgument(NamedTuple):
@@ -51,18 +54,18 @@ def check(module: Module) -> Iterator[Finding]:
 
     Not reported: values that change only between seeds, settings or whole runs; functions with an `input_signature`.
 
-    Fix: unsafe; passes a number as a tensor or array, for `tf.function` and `filter_jit`. A static argument must be
-    hashable, so it gets no fix: stop marking it static.
+    Fix: unsafe; passes a number as a tensor or array, for `tf.function` and `filter_jit`, when the function only
+    computes with it. A static argument must be hashable, so it gets no fix: stop marking it static.
     """
     for application, argument, culprit, loop in varying_arguments(module):
         call = application.call
-        node, wrapper = call.node_of(argument), _WRAPPERS.get(application.transform.library)
+        node, takes_arrays = call.node_of(argument), application.transform.library in _calling.TAKE_ARRAYS
         name = syntax.label(node) if node else "an argument"
-        advice, fix = "make it once, outside the loop", None
+        advice = "make it once, outside the loop"
         if culprit.is_python_number:
-            advice = "pass it as a tensor or array" if wrapper else "pass it as an ordinary argument, not a static one"
-            if wrapper and node and culprit is argument:
-                fix = codemods.rewrite(call.tree, node, wrapper, title="Pass it as an array")
+            advice = (
+                "pass it as a tensor or array" if takes_arrays else "pass it as an ordinary argument, not a static one"
+            )
         what = f"`{name}`" if culprit is argument else f"`{culprit.label}` in `{name}`"
         is_hot = not repetition.has_few_turns(loop) and repetition.pace(call, loop) is repetition.Pace.EVERY_STEP
         yield Finding(
@@ -74,7 +77,7 @@ def check(module: Module) -> Iterator[Finding]:
                 Premise("the value changes in this loop", is_hot, at=loop),
                 Premise("one compile serves few calls", not repetition.is_amortised(module, call, loop)),
             ],
-            fix=fix,
+            fix=partial(_calling.pass_as_array, module, application, argument),
             cause=loop,
         )
 
@@ -120,6 +123,3 @@ def _fields(value: Value, depth: int = 0) -> Iterator[Value]:
         parts = [part for part in value.inputs if part.role is Role.GRADIENT_TRANSFORMATION]
     for part in parts if depth < 2 else ():
         yield from _fields(part, depth + 1)
-
-
-_WRAPPERS = {"tf": "<tensorflow.constant>({0})", "equinox": "<jax.numpy.asarray>({0})"}

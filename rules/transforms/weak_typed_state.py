@@ -3,13 +3,15 @@ from functools import partial
 
 import libcst as cst
 
-from mllint.api import Finding, Module, Patch, Premise, Severity, Site, codemods, rule, syntax
+from mllint.api import Finding, Module, Premise, Severity, Site, rule
 from mllint.domain.context import Place
 from mllint.domain.kinds import Role
 from mllint.domain.ops import Op
 from mllint.domain.rows import Trait
 from mllint.domain.values import Class, Instance, Value
 from mllint.queries import flow, optimizers
+
+from . import _calling
 
 _ARITHMETIC = frozenset({Op.ADD, Op.SUBTRACT, Op.MULTIPLY, Op.DIVIDE, Op.NEGATIVE, Op.POWER, Op.MAXIMUM, Op.MINIMUM})
 
@@ -56,7 +58,7 @@ def check(module: Module) -> Iterator[Finding]:
             f"`{initial.label}` starts weakly typed and turns strong after a step, so the step compiles again",
             "give it a dtype: `jnp.asarray(value, dtype=float)`",
             harm=(use, "it becomes training state here"),
-            fix=partial(_strengthen, initial),
+            fix=partial(_calling.give_dtype, module, initial),
             cause=use,
         )
     for initial, field, start, update in _record_fields(module):
@@ -73,7 +75,7 @@ def check(module: Module) -> Iterator[Finding]:
             ],
             harm=(update, f"`{field}` turns strong here"),
             conditional=f"`{field}` starts weakly typed, so a compiled step that carries it compiles a second time",
-            fix=partial(_strengthen, initial),
+            fix=partial(_calling.give_dtype, module, initial),
             cause=start,
         )
 
@@ -178,10 +180,3 @@ def _turns_strong(before: Value, after: Value) -> bool:
     others = (leaf for leaf in leaves if leaf.unwrapped is not before and leaf.holder.op is not Op.GRADIENT)
     strong = (leaf for leaf in others if not _is_weak(leaf.unwrapped) and not leaf.unwrapped.is_python_number)
     return any(leaf.is_array or leaf.op in (Op.LOSS, Op.MEAN, Op.SUM) for leaf in strong)
-
-
-def _strengthen(value: Site) -> Patch | None:
-    node, title = value.node, "Give it a dtype"
-    if type(node) is cst.Call and (syntax.dotted(node.func) or "").endswith(("array", "full")):
-        return codemods.add_keyword(value.tree, node, "dtype", "float", title=title)
-    return codemods.rewrite(value.tree, node, "<jax.numpy.asarray>({0}, dtype=float)", title=title)

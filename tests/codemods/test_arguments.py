@@ -88,9 +88,10 @@ def test_pass_as_argument_refuses(plain, source):
         ),
         (
             "def loss(m, x): return l2(m.parameters())\n"
-            "def main(net):\n    for e in r:\n        for x in d: loss(net, x)\n",
+            "def main(net):\n    for e in r:\n        for x in d: loss(net, x)\nmain(Net())\n",
             "def loss(m, x, ps): return l2(ps)\n"
-            "def main(net):\n    ps = list(net.parameters())\n    for e in r:\n        for x in d: loss(net, x, ps)\n",
+            "def main(net):\n    ps = list(net.parameters())\n    for e in r:\n        for x in d: loss(net, x, ps)\n"
+            "main(Net())\n",
         ),
         (
             "def loss(m): return l2(m.parameters())\nfor a in nets:\n    for x in d: loss(a) + loss(m=b)\n",

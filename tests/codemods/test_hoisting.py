@@ -3,6 +3,7 @@ import pytest
 
 from mllint.codemods import hoist, hoist_to_module
 from mllint.diagnostics import Safety
+from mllint.source.syntax import dotted, walk
 
 HEADER = "import jax, random\nfrom functools import partial\n"
 
@@ -150,21 +151,28 @@ def test_unrelated_changes_do_not_stop_a_hoist(plain, source):
 @pytest.mark.parametrize(
     ("body", "safety"),
     [
-        ("for x in xs: jax.jit(jax.grad(f))(x)", Safety.SAFE),
-        ("for x in range(3): jax.jit(table[0])(x)", Safety.SAFE),
-        ("for x in xs: jax.jit(table[0])(x)", Safety.UNSAFE),
+        ("for x in xs: jax.jit(jax.grad(known))(x)", Safety.SAFE),
+        ("for x in xs:\n        if x: jax.jit(known)(x)", Safety.SAFE),
+        ("for x in range(3): jax.grad(table[0])(x)", Safety.SAFE),
+        ("for x in xs: jax.grad(table[0])(x)", Safety.UNSAFE),
+        ("for x in xs: jax.grad(f)(x)", Safety.UNSAFE),
+        ("for x in range(3): jax.jit(f)(x)", Safety.UNSAFE),
         ("for x in xs: jax.jit(f.apply)(x)", Safety.UNSAFE),
-        ("for x in range(3): jax.jit(make())(x)", Safety.UNSAFE),
-        ("if xs: h = f\n    for x in xs: jax.jit(h)(x)", Safety.UNSAFE),
-        ("for x in xs:\n        if x: jax.jit(f)(x)", Safety.UNSAFE),
-        ("for x in xs:\n        if x: continue\n        jax.jit(f)(x)", Safety.UNSAFE),
-        ("for x in xs:\n        try: jax.jit(f)(x)\n        except E: pass", Safety.UNSAFE),
-        ("return [jax.jit(f)(x) for x in xs if x]", Safety.UNSAFE),
+        ("if xs: h = known\n    for x in xs: jax.jit(h)(x)", Safety.UNSAFE),
+        ("for x in range(3): jax.jit(make())(x)", None),
+        ("for x in xs: jax.jit(partial(known, xs[0]))()", None),
+        ("for x in xs:\n        if x: jax.jit(f)(x)", None),
+        ("for x in xs:\n        if x: continue\n        jax.jit(f)(x)", None),
+        ("for x in xs:\n        try: jax.jit(f)(x)\n        except E: pass", None),
+        ("return [jax.jit(f)(x) for x in xs if x]", None),
     ],
 )
 def test_safety(plain, body, safety):
-    code = plain(f"{HEADER}def run(f, xs, table):\n    {body}")
-    assert hoist(code.tree, code.find("jax.jit(...", -1), code.loop(), name="g", safety=Safety.SAFE).safety is safety
+    code = plain(f"{HEADER}def known(x): return x * 2\ndef run(f, xs, table):\n    {body}")
+    loop = code.loop()
+    call = next(node for node in walk(loop) if dotted(getattr(node, "func", None)) in ("jax.jit", "jax.grad"))
+    patch = hoist(code.tree, call, loop, name="g", safety=Safety.SAFE)
+    assert (patch and patch.safety) is safety
 
 
 def test_to_module(program):

@@ -81,7 +81,7 @@ def test_move_takes_comments_and_its_condition(program):
         ("there()\ngo(); a\n", "go()\nthere()\na\n"),
         ("for b in d: there(); go()\n", "for b in d:\n    go()\n    there()\n"),
         ("there()\nwith a:\n    go()  # c\n", "go()  # c\nthere()\nwith a:\n    pass\n"),
-        ("there()\nif a: go()\nelse: b\n", "go()\nthere()\nif a: pass\nelse: b\n"),
+        ("there()\nwith a: go()\n", "go()\nthere()\nwith a: pass\n"),
         ("there()\n\ngo()\n\nb\n", "go()\nthere()\n\nb\n"),
     ],
 )

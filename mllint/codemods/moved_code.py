@@ -9,15 +9,14 @@ import libcst as cst
 
 from mllint.codemods import blocks, text
 from mllint.codemods.patch import Change
-from mllint.codemods.purity import is_movable, is_repeatable
 from mllint.codemods.templates import Filled
-from mllint.codemods.variables import Read, assignment_of, comes_before, free_reads, name_assigned
+from mllint.codemods.variables import Read, assignment_of, comes_before, free_reads, is_movable, name_assigned
 from mllint.source.positions import positions
-from mllint.source.scope import Scope
+from mllint.source.scope import COMPREHENSIONS, Scope
 from mllint.source.tree import Tree
 
 
-class Cargo(NamedTuple):
+class MovedCode(NamedTuple):
     node: Any
     """The expression or function definition."""
     scope: Scope
@@ -39,30 +38,36 @@ class Cargo(NamedTuple):
         return [target_of(statement) for statement in self.statements]
 
 
+def can_be_shared(statement: cst.CSTNode) -> bool:
+    """Whether a statement can move, and is not spelled as making a fresh container for each of its runs."""
+    value = getattr(statement, "value", None)
+    return is_movable(statement) and not isinstance(value, (cst.List, cst.Dict, cst.Set, *COMPREHENSIONS))
+
+
 def target_of(statement: Any) -> Any:
     if type(statement) is cst.FunctionDef:
         return statement.name
     return statement.target if type(statement) is cst.AnnAssign else statement.targets[0].target
 
 
-def load(tree: Tree, node: cst.CSTNode, must_move: Callable[[Read], bool]) -> Cargo | None:
+def code_to_move(tree: Tree, node: cst.CSTNode, must_move: Callable[[Read], bool]) -> MovedCode | None:
     """What has to move with `node`; None unless the variables for which `must_move` holds can all come along."""
     if type(node) is cst.Decorator:
         node = tree.parent(node) or node
     statement = tree.statement(node)
     scope = tree.scope_of(statement)
-    if scope.is_class or not isinstance(node, cst.BaseExpression | cst.FunctionDef) or not is_movable(tree, node):
+    if scope.is_class or not isinstance(node, cst.BaseExpression | cst.FunctionDef) or not is_movable(node):
         return None
     target = node.name if type(node) is cst.FunctionDef else name_assigned(tree, node)
     if target is not None and not _owns_its_name(tree, scope, target, node):
         target = None
     if target is None and type(node) is cst.FunctionDef:
         return None
-    needs = gather(tree, statement if target else node, must_move, lambda need: is_repeatable(tree, need), target)
-    return None if needs is None else Cargo(node, scope, needs, statement if target else None)
+    needs = needed_statements(tree, statement if target else node, must_move, can_be_shared, target)
+    return None if needs is None else MovedCode(node, scope, needs, statement if target else None)
 
 
-def gather(
+def needed_statements(
     tree: Tree,
     node: cst.CSTNode,
     must_move: Callable[[Read], bool],
@@ -88,9 +93,9 @@ def gather(
     return sorted(found[1:], key=lambda need: text.start_of(tree, need))
 
 
-def unload(
+def put_beside(
     tree: Tree,
-    cargo: Cargo,
+    moved: MovedCode,
     anchor: cst.CSTNode,
     value: Filled | None,
     name: str,
@@ -98,25 +103,25 @@ def unload(
     *,
     after: bool = False,
 ) -> list[Change]:
-    """The changes that put the cargo beside `anchor`. `value` wraps its expression, and `name` is for it if needed."""
+    """The changes that put the code beside `anchor`. `value` wraps its expression, and `name` is for it if needed."""
     indent = blocks.indent_of(tree, anchor)
-    pieces = [blocks.carry(tree, need, indent, renames) for need in cargo.needs]
-    changes = blocks.remove(tree, cargo.statements)
+    pieces = [blocks.carry(tree, need, indent, renames) for need in moved.needs]
+    changes = blocks.remove(tree, moved.statements)
     if value is None:
-        pieces.append(blocks.carry(tree, cargo.statement, indent, renames))
-    elif cargo.statement is None:
-        pieces.append(blocks.Piece(f"{name} = {moved_code(tree, cargo.node, value, indent, renames)}"))
-        changes.append(text.replacement(tree, cargo.node, name))
+        pieces.append(blocks.carry(tree, moved.statement, indent, renames))
+    elif moved.statement is None:
+        pieces.append(blocks.Piece(f"{name} = {value_code(tree, moved.node, value, indent, renames)}"))
+        changes.append(text.replacement(tree, moved.node, name))
     else:
-        wrapped = Change(*text.extent(tree, cargo.node), moved_code(tree, cargo.node, value, indent, renames))
+        wrapped = Change(*text.extent(tree, moved.node), value_code(tree, moved.node, value, indent, renames))
         outside = [change for change in renames if change.end <= wrapped.start]
-        pieces.append(blocks.carry(tree, cargo.statement, indent, [*outside, wrapped]))
-    gone = [text.extent(tree, node) for node in cargo.nodes]
+        pieces.append(blocks.carry(tree, moved.statement, indent, [*outside, wrapped]))
+    gone = [text.extent(tree, node) for node in moved.nodes]
     changes += [change for change in renames if not any(start <= change.start < end for start, end in gone)]
     return blocks.insert(tree, anchor, pieces, after=after) + changes
 
 
-def moved_code(tree: Tree, node: cst.CSTNode, value: Filled, indent: str, changes: Sequence[Change] = ()) -> str:
+def value_code(tree: Tree, node: cst.CSTNode, value: Filled, indent: str, changes: Sequence[Change] = ()) -> str:
     """The filled template around `node`, as the value of an assignment at `indent`."""
     old_indent = text.indent_at(tree, text.start_of(tree, node))
     code = value.code(tree, {id(node): text.excerpt(tree, node, (old_indent, indent), changes)})
