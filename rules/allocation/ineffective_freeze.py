@@ -54,8 +54,9 @@ def check(module: Module) -> Iterator[Finding]:
             weight.requires_grad = False
     ```
 
-    Not reported: the right name on an object of unknown type, or after an `isinstance` check for tensors; an attribute
-    that the code reads back; a module that is also frozen properly, runs only under `no_grad`, or is in no optimizer.
+    Not reported: the right name on an object of unknown type, or after an `isinstance` check for tensors; a plain
+    tensor; an attribute that the code reads back; a module that is also frozen properly, runs only under `no_grad`, or
+    is in no optimizer.
 
     Fix: unsafe; writes the right name, or `requires_grad_(False)`, when other weights are seen to stay trainable.
     """
@@ -93,8 +94,8 @@ def _problem(write: Write) -> str | None:
     if is_self and not (owner.role is Role.MODEL and _is_literally_false(write)):
         return None  # an option that the object keeps
     if write.key != _RIGHT:
-        is_tensor = owner.role in (Role.PARAMETER, Role.MODEL) or owner.is_array or type(owner) is Value
-        return f"the attribute is spelled `{_RIGHT}`" if is_tensor else None
+        may_train = owner.role in (Role.PARAMETER, Role.MODEL) or (type(owner) is Value and not owner.is_array)
+        return f"the attribute is spelled `{_RIGHT}`" if may_train else None
     if owner.role is Role.MODEL and owner.library == "torch":
         checks = (part for call in flow.isinstance_checks(write) for part in flow.held(call.args[-1]))
         is_tensor = any(part.name.endswith((".Parameter", ".Tensor")) for part in checks)

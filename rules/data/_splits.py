@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from mllint.api import Call, Container, Module, Op, Role, Value, flow
+from mllint.api import Call, Container, Module, Op, Role, Site, Value, flow
 from mllint.domain.rows import Action
 from mllint.queries.module import remembered
 
@@ -13,7 +13,7 @@ _ESTIMATOR_METHODS = frozenset(
 
 
 class Pair(NamedTuple):
-    split: Call
+    split: Site
     training: Value
     held_out: Value
 

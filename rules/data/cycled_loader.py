@@ -5,7 +5,7 @@ import libcst as cst
 
 from mllint.api import Call, Finding, Loop, Module, Op, Patch, Premise, Role, Severity, Value, codemods, flow, rule
 from mllint.domain.rows import Trait
-from mllint.queries import gradients, purpose
+from mllint.queries import gradients, loaders, purpose
 from mllint.queries.module import remembered
 
 _WRAPPERS = (Op.ITER, Op.ENUMERATE, Op.ZIP, Op.ISLICE, Op.CYCLE, Op.JOIN)
@@ -42,7 +42,9 @@ def check(module: Module) -> Iterator[Finding]:
     Fix: unsafe; writes `chain.from_iterable(repeat(loader))`, which iterates anew each time.
     """
     for call in module.calls_to("itertools.cycle"):
-        loader = next((part for part in _wrapped(call.result) if _is_loader(part)), None)
+        loader = next(
+            (part for part in _wrapped(call.result) if part.op is not Op.JOIN and loaders.is_loader(part)), None
+        )
         if loader is None or purpose.is_test(call):
             continue
         loop, written = _training_loops(module).get(call.result), call.node_of(call.args[0])
@@ -65,13 +67,6 @@ def _wrapped(iterator: Value) -> Iterator[Value]:
     while pending:
         yield (value := pending.pop())
         pending += value.inputs if value.op in _WRAPPERS else ()
-
-
-def _is_loader(value: Value) -> bool:
-    """By its class, or for one from elsewhere, by its name."""
-    name = str(value.key) if value.op is Op.ATTRIBUTE else value.label if value.op is Op.PARAMETER else ""
-    is_named = value.role is None and purpose.words_of(name)[-1:] in (("loader",), ("dataloader",))
-    return (value.role is Role.LOADER and value.op is not Op.JOIN) or is_named
 
 
 def _shuffles(loader: Value) -> bool:

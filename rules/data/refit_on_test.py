@@ -3,7 +3,7 @@ from functools import partial
 
 import libcst as cst
 
-from mllint.api import Call, Finding, Module, Patch, Premise, Severity, Value, codemods, flow, rule
+from mllint.api import Call, Container, Finding, Module, Op, Patch, Premise, Severity, Value, codemods, flow, rule
 from mllint.domain.rows import Action
 from mllint.queries.module import remembered
 
@@ -69,7 +69,9 @@ def check(module: Module) -> Iterator[Finding]:
 @remembered
 def _fits(module: Module) -> list[tuple[Call, _splits.Pair, bool]]:
     """Each fit on just one part of a split, and whether that is the held-out part."""
-    parts = {part: pair for pair in _splits.pairs(module) for part in (pair.training, pair.held_out)}
+    parts = {
+        part: pair for pair in (*_splits.pairs(module), *_slices(module)) for part in (pair.training, pair.held_out)
+    }
     found = []
     for fit in module.events(Action.FIT_TRANSFORMER) if parts else ():
         rows = fit.slot("data")
@@ -80,6 +82,21 @@ def _fits(module: Module) -> list[tuple[Call, _splits.Pair, bool]]:
         if len(sources) == 1:
             found.append((fit, parts[sources[0]], sources[0] is parts[sources[0]].held_out))
     return found
+
+
+def _slices(module: Module) -> Iterator[_splits.Pair]:
+    """`rows[:n]` and `rows[n:]`, among what transformers are fitted on."""
+    given = (rows for fit in module.events(Action.FIT_TRANSFORMER) if (rows := fit.slot("data")))
+    heads: dict[tuple[object, str], Value] = {}
+    for part in sorted(flow.reaching((rows, None) for rows in given), key=lambda part: part.time):
+        index = part.inputs[1] if part.op is Op.ITEM else None
+        index = index.items[0] if type(index) is Container and index.items else index
+        if index is not None and index.op is Op.SLICE:
+            (start, stop, _), table = index.inputs, part.inputs[0].identity
+            if start.constant is None and stop.constant is not None:
+                heads[table, stop.label] = part
+            elif stop.constant is None and (head := heads.get((table, start.label))):
+                yield _splits.Pair(part, head, part)
 
 
 def _fits_on(module: Module, *, held_out: bool) -> Iterator[tuple[Call, _splits.Pair]]:
@@ -101,7 +118,9 @@ def _outputs(module: Module, fit: Call) -> list[Value]:
     following = _next_fit(module, fit)
     calls = flow.on_from(flow.calls_on(module, fit.receiver, "transform"), fit.time) if fit.receiver else ()
     outputs = [call.result for call in calls if following is None or call.time < following.time]
-    return outputs if fit.result is fit.receiver else [fit.result, *outputs]
+    outputs += [] if fit.result is fit.receiver else [fit.result]
+    columns = (write for output in outputs for write in flow.stores(module, output) if write.kind == "item")
+    return [*outputs, *(write.owner.holder for write in columns if isinstance(write.owner, Value))]
 
 
 def _only_transform(module: Module, first: Call, second: Call) -> Patch | None:

@@ -66,7 +66,7 @@ def check(module: Module) -> Iterator[Finding]:
     """
     for loader in module.calls_with(Trait.HAS_WORKERS):
         dataset = loader.argument(0, "dataset")
-        if type(dataset) is not Instance or not dataset.has(Trait.STREAMS) or not _has_several_workers(loader):
+        if type(dataset) is not Instance or not dataset.has(Trait.STREAMS) or not _has_several_workers(module, loader):
             continue
         # The analysis iterates the data set once, where the loader is made.
         calls = flow.between(module.record.calls, loader.time, loader.end)
@@ -96,14 +96,25 @@ def check(module: Module) -> Iterator[Finding]:
         )
 
 
-def _has_several_workers(loader: Call) -> bool:
+def _has_several_workers(module: Module, loader: Call) -> bool:
     workers = loader.argument(5, "num_workers")
     if workers is None:
         return False
     if any(part.call is not None and part.call.name.endswith("cpu_count") for part in flow.sources(workers)):
         return True
-    counts = (option.constant if option.is_constant else option.default_constant for option in workers.options)
+    counts = (_usual_value(module, option) for option in workers.options)
     return any(type(count) is int and count > 1 for count in counts)
+
+
+def _usual_value(module: Module, value: Value) -> object:
+    """Its constant, or its default as a parameter or a command-line option."""
+    maker = value.holder.call
+    if value.op is Op.ATTRIBUTE and maker is not None and maker.method.startswith("parse_"):
+        for option in module.method_calls("add_argument"):
+            names = (str(name.constant).lstrip("-").replace("-", "_") for name in option.args)
+            if value.key in (*names, option.constant(None, "dest", None)):
+                return option.constant(None, "default", None)
+    return value.constant if value.is_constant else value.default_constant
 
 
 def _source(module: Module, dataset: Value, iteration: Activation) -> Value | None:

@@ -77,7 +77,8 @@ def _without_backward(module: Module) -> Iterator[Finding]:
     for step in steps.optimizer_steps(module):
         clears = flow.calls_on(module, step.optimizer, "zero_grad")
         loops = (loop for loop in reversed(step.call.loops) if flow.during(clears, loop))
-        loop = next(loops, None)
+        is_real = step.optimizer.role is Role.OPTIMIZER and not steps.backward_before(module, step.call)
+        loop = next(loops, None) or (step.call.loops[0] if is_real and step.call.loops else None)
         if loop is None or step.has_closure or flow.during(gradients.backward_calls(module), loop):
             continue
         stored = next((write for write in flow.during(_loss_writes(module), loop) if write.precedes(step.call)), None)
@@ -124,8 +125,9 @@ def _passes(module: Module, loss: Value) -> list[Call]:
 
 def _is_computed(module: Module, loss: Value) -> bool:
     """By the code in sight. What an unknown model returns as its loss, it may have differentiated itself."""
-    unseen = {call for call in _passes(module, loss) if call.opaque}
-    is_own = loss.op is Op.LOSS or liveness.is_live(module, loss) or len(unseen) > 1
+    passes = _passes(module, loss)
+    unseen = {call for call in passes if call.opaque}
+    is_own = loss.op is Op.LOSS or liveness.is_live(module, loss) or len(unseen) > 1 or bool(passes and not unseen)
     return is_own and not liveness.blocks(loss)
 
 
@@ -200,7 +202,8 @@ def _without_result(module: Module) -> Iterator[Finding]:
         function, owner = hook.function, hook.function.owner
         if not function.has(Trait.TRAINING_HOOK) or owner is None or type(function.node) is not cst.FunctionDef:
             continue
-        stored = next(iter(flow.during(_loss_writes(module), hook)), None)
+        losses = (call for call in flow.during(module.record.calls, hook) if call.result.op is Op.LOSS)
+        stored = next(iter(flow.during(_loss_writes(module), hook)), None) or next(losses, None)
         if stored is None or _may_give_a_result(function.node) or function.decorators or hook.call.written:
             continue
         by_hand = flow.during(gradients.backward_calls(module), hook) or steps.during(module, hook)

@@ -23,7 +23,7 @@ from mllint.api import (
 )
 from mllint.domain.conditions import Condition
 from mllint.domain.rows import Action, Trait
-from mllint.queries import repetition, steps
+from mllint.queries import loaders, repetition, steps
 from mllint.queries.module import remembered
 
 from . import _lightning
@@ -121,7 +121,7 @@ def _count_of_batches(schedule: Call, batches: Loop | None) -> Value | None:
     iterated = set(flow.sources(batches.iterable, _is_no_wrapper)) if batches and batches.iterable else set()
     for part in _factors(length) if length else ():
         measured = part.inputs[0] if part.op is Op.SIZE and part.inputs else None
-        if part.has(Trait.COUNTS_STEPS) or (measured and (measured.role is Role.LOADER or measured in iterated)):
+        if part.has(Trait.COUNTS_STEPS) or (measured and (loaders.is_loader(measured) or measured in iterated)):
             return part
         if _is_division(part) and any(s.op is Op.SIZE for s in _factors(part.inputs[0])) and _is_batch_size(part):
             return part
@@ -162,9 +162,9 @@ def _in_loop(module: Module, schedule: Call, calls: list[Call]) -> Iterator[Find
     repeated = [call for call in calls if any(loop.time > schedule.time for loop in call.loops)]
     if not repeated or any(call.values or call.loops[-1] is not repeated[0].loops[-1] for call in repeated):
         return
-    call, optimizer = repeated[0], schedule.argument(0, "optimizer")
+    call, given = repeated[0], schedule.values
     loop = call.loops[-1]
-    updates = [step.call for step in steps.during(module, loop) if step.optimizer.may_be(optimizer)]
+    updates = [step.call for step in steps.during(module, loop) if any(map(step.optimizer.may_be, given))]
     if not updates or not updates[-1].loops:
         return
     update = updates[-1]
@@ -203,8 +203,8 @@ def _varies(test: Condition) -> bool:
 
 
 def _has_several(batches: Loop) -> bool:
-    loaders = (p.call for p in flow.sources(batches.iterable, _is_no_wrapper) if p.call) if batches.iterable else ()
-    sizes = (call.argument(1, "batch_size") for call in loaders if call.result.role is Role.LOADER)
+    makers = (p.call for p in flow.sources(batches.iterable, _is_no_wrapper) if p.call) if batches.iterable else ()
+    sizes = (call.argument(1, "batch_size") for call in makers if call.result.role is Role.LOADER)
     return not repetition.is_short(batches) and not any(size and size.op is Op.SIZE for size in sizes)
 
 

@@ -11,6 +11,7 @@ from mllint.api import (
     Module,
     Op,
     Patch,
+    Premise,
     Role,
     Severity,
     Site,
@@ -46,7 +47,8 @@ def check(module: Module) -> Iterator[Finding]:
 
     The order is: clear, `backward()`, `unscale_`, clip, step the optimizer, step the scheduler. Clearing just before
     the step leaves the weights unchanged. Clipping before `backward()` or after the step clips nothing, and clipping
-    scaled gradients clips far too much. A scheduler stepped first skips its first rate.
+    scaled gradients clips far too much. A scheduler stepped first skips its first rate. Under `--preview`, also
+    a plain `optimizer.step()` after a scaled `backward()`, which applies gradients thousands of times too large.
 
     Bad:
     ```python
@@ -73,7 +75,7 @@ def check(module: Module) -> Iterator[Finding]:
     ```
 
     Not reported: several optimizers that take turns; gradients that are set by hand; `clip_grad_norm_` with an infinite
-    limit, which only measures.
+    limit, which only measures; a plain step after `unscale_`, or with a scaler that may be disabled.
 
     Fix: unsafe; moves the call, or inserts `unscale_`, when all is in one function.
     """
@@ -86,6 +88,41 @@ def check(module: Module) -> Iterator[Finding]:
             related=[(anchor, _PLACES[wrong.remedy].format(call.title))] if anchor else [],
             fix=partial(_reorder, module, wrong),
             cause=anchor,
+        )
+    yield from _scaled_gradients_stepped(module)
+
+
+def _scaled_gradients_stepped(module: Module) -> Iterator[Finding]:
+    for step in steps.optimizer_steps(module):
+        call, backward = step.call, steps.backward_before(module, step.call)
+        if backward is None or step.is_scaled or step.has_closure:
+            continue
+        loss = gradients.loss_of(backward)
+        scaler = loss.call.receiver if loss.op is Op.SCALE_LOSS and loss.call else None
+        if scaler is None or not (step.optimizer.role or flow.calls_on(module, step.optimizer, "zero_grad")):
+            continue
+        switch = scaler.call.kwargs.get("enabled") if scaler.call else None
+        is_on = scaler.op is Op.INSTANCE and (switch is None or switch.constant is True)
+        # With a scaler that may be off, a step on a branch of its own is the one for no mixed precision.
+        is_scaled = is_on or (call.accompanies(backward) and not (switch and switch.constant is False))
+        kinds = (module.events(Action.UNSCALE), module.method_calls("get_scale"))
+        undone = (other for calls in kinds for other in flow.between(calls, backward.time, call.time))
+        is_undone = any(backward.precedes(other) and other.precedes(call) for other in undone) or any(
+            other.is_scaled and other.optimizer.may_be(step.optimizer) and not other.call.excludes(call)
+            for other in steps.between(module, backward.time, call.time)
+        )
+        is_handed_on = any(module.escapes.first(v, after=backward, before=call) for v in (scaler, step.optimizer))
+        yield Finding(
+            call,
+            f"`{call.title}()` applies gradients that are still multiplied by the loss scale",
+            "call the scaler's `step(optimizer)` and then its `update()`",
+            because=[
+                Premise("the loss is scaled here", is_scaled, at=backward),
+                Premise("nothing unscales the gradients", None if is_handed_on else not is_undone),
+            ],
+            harm=(call, "this step is too large by the loss scale"),
+            cause=backward,
+            preview=True,
         )
 
 

@@ -1,4 +1,4 @@
-"""MLL308-310, 403, 404, 609-611, 613 and 833-835: what each does to a small PyTorch run."""
+"""MLL308-310, 403, 404, 602, 609-611, 613 and 833-835: what each does to a small PyTorch run."""
 
 import pytest
 import torch
@@ -123,6 +123,16 @@ def test_mll404_later_passes_use_the_first_weights():
     """)
     assert run(text).outputs == [0, 0, 0]
     assert run(fixed(text, "MLL404")).outputs == [0, -1, -2]
+
+
+def test_mll602_a_plain_step_applies_the_loss_scale():
+    text = ONE_WEIGHT + program("""
+        scaler = torch.amp.GradScaler("cpu", init_scale=1024.0)
+        scaler.scale(model(x).sum()).backward()
+        optimizer.step()
+    """)
+    assert moved(text) == 1024
+    assert moved(remedied(text, "MLL602", ("optimizer.step()", "scaler.step(optimizer)"))) == 1
 
 
 def test_mll609_only_the_last_micro_batch_counts():
