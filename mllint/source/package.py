@@ -121,6 +121,8 @@ class Package:
                 cls for cls in (node, *(base.node for base in self.bases(node))) if isinstance(cls, nodes.ClassDef)
             )
             function = next((cls.locals[method][-1] for cls in lineage if method in cls.locals), None)
+            if _decorators(function) & {"property", "setter"}:
+                return []
             is_static = function is not None and "staticmethod" in _decorators(function)
             return self.parameters(function)[0 if is_static else 1 :]
         if not isinstance(node, nodes.FunctionDef) or "overload" in _decorators(node):

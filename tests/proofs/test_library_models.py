@@ -10,10 +10,8 @@ import pytest
 from mllint.libraries import hooks
 from mllint.libraries.catalogue import BUILT_IN, built_in, built_in_packages
 
-# They need another build of torch or JAX, or an accelerator, so this environment cannot import them.
-NOT_INSTALLED = {"objax", "timm", "torch_xla", "torchvision"}
-# Only the dtypes that they give are described.
-NOT_INSTALLED |= {"cv2", "gym", "gymnasium", "imageio", "skimage"}
+# This environment lacks them, most because they need another build of torch, JAX or NumPy, or an accelerator.
+NOT_INSTALLED = {"distrax", "gym", "numpyro", "objax", "tensorflow_probability", "timm", "torch_xla", "torchvision"}
 FOLDERS = sorted({*built_in_packages(), "python"} - NOT_INSTALLED)
 POSITIONAL = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
 
