@@ -19,7 +19,7 @@ _CASTS = {
     "numpy": '{0}.astype("float32")',
 }
 _WIDENS = r"\.double\(\)|torch\.(float64|double)\b"
-_SWITCHES = re.compile(r"set_default_(dtype|tensor_type)|set_floatx")
+_SWITCHES = re.compile(r"set_default_(dtype|tensor_type)|set_floatx|precision\W+64")
 
 
 def cast(module: Module, mismatch: Mismatch) -> Patch | None:
@@ -55,7 +55,7 @@ def _sees_all_callers(module: Module, clash: Clash) -> bool:
     if outside.may_be_imported(module):
         return False
     entry = next((run for run in clash.stack() if run.is_entry), None)
-    if entry is None:
+    if entry is None or clash.context.entry == 0:  # a trainer's call of a hook is made up, but it is the file's own
         return True
     is_own = [run for run in clash.narrow.stack() if run.is_entry] == [entry] and entry.receiver is None
     return is_own and (clash.narrow.role is Role.MODEL or not entry.arguments) and not outside.is_in_package(module)
@@ -91,9 +91,13 @@ def _runs(module: Module, mismatch: Mismatch) -> list[tuple[tuple[Value, ...], C
 
 
 def _works_in_float64_too(module: Module, mismatch: Mismatch) -> bool:
-    """For an importer, or on another path, the place gets float64 and takes it, and would refuse float32."""
+    """For an importer, or on another path, the place may take float64, and would refuse float32."""
     if outside.is_spelled(module, _WIDENS):
         return True
+    function = mismatch.site.activation
+    is_given = function is not None and not mismatch.clash.narrow.is_within(function)
+    if function is not None and is_given and outside.is_spelled(module, rf"\b{re.escape(function.name)}\("):
+        return True  # with a model of its own, which is out of sight
     others = (given for given, clash in _runs(module, mismatch) if clash is None)
     return any(value.dtype == "float64" for given in others for value in given)
 
