@@ -53,6 +53,8 @@ class Linter:
         self._catalogue = own_catalogue(settings)
         self._reach = Reach(self.locator, self._catalogue.own_packages if self._catalogue else frozenset())
         self._project: Project | None = None
+        self.expected: set[str] = set()
+        """Files that will be checked soon. Telling them only saves time."""
         self._baseline: Baseline | None = None
         if named_rules(settings):
             check_selectors(settings, all_rules())
@@ -249,7 +251,7 @@ class Linter:
         from mllint.source.project import Project
 
         if self._project is None:
-            self._project = Project(self.locator)
+            self._project = Project(self.locator, self.expected)
         return self._project
 
     def _unused_by_importers_too(

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from mllint.engine.cache import Cache
     from mllint.engine.jobs import Job, Outcome, Performer
 
+_BYTES_KEPT_PARSED = 2_000_000
 _BYTES_PER_WORKER = 100_000  # with less to do, a worker costs more than it saves
 _NOTEBOOK_WEIGHT_LIMIT = 20_000  # the rest of a large notebook is output
 _FIX_ROUNDS = 4
@@ -144,6 +145,8 @@ class Runner:
             performer.linter(settings)  # a mistake in any settings stops the run before it starts
         total, done = sum(job.size for job in jobs), 0
         workers = min(self._jobs or min(usable_cores(), total // _BYTES_PER_WORKER), len(jobs))
+        for job in jobs if total <= _BYTES_KEPT_PARSED else ():
+            performer.linter(job.settings).expected.add(job.path)
         outcomes = ((job, performer.perform(job)) for job in jobs)
         if workers > 1:
             from mllint.engine.workers import run_in_workers

@@ -12,6 +12,7 @@ from mllint.domain.context import Frame, Site
 from mllint.domain.values import Container, Value
 from mllint.interpreter import modules, names, statements
 from mllint.source import syntax
+from mllint.source.stars import Outline
 from mllint.source.tree import Tree
 
 if TYPE_CHECKING:
@@ -28,18 +29,32 @@ def fill(run: Run, table: Container, key: Value) -> None:
     wanted = key.constant if type(key.constant) is str else ""
     if home.lazy_context is None or home.parent is not None or (table, wanted) in run.searched:
         return
+    if _is_decorating(run):
+        return  # the registry looks itself up as it registers something
     run.searched.add((table, wanted))
-    if not (words := _registering_names(home.tree, made.node)):
+    if table not in run.registrars:
+        run.registrars[table] = _registrars(run, home.tree, made.node)
+    words, outlines = run.registrars[table]
+    if not words:
         return
-    paths = [
-        path
-        for path in dict.fromkeys(_neighbours(run, home.tree))
-        if wanted.lower() in (text := run.imports.text(path)).lower() and any(f"@{word}" in text for word in words)
-    ]
+    paths = [path for path, outline in outlines.items() if wanted.lower() in outline.lower_case]
     frames = [modules.frame_at(run, path) for path in paths] if len(paths) <= _MOST_FILES else []
     for frame in dict.fromkeys((home, *frames)):
-        if frame is not None and frame.lazy_context is not None:
+        if frame is not None and frame.lazy_context is not None and (table, frame) not in run.searched:
+            run.searched.add((table, frame))
             _register(run, frame, words)
+
+
+def _is_decorating(run: Run) -> bool:
+    running = run.context.activation
+    return running is not None and any(type(a.call.node) is cst.Decorator for a in (running, *running.call.stack()))
+
+
+def _registrars(run: Run, home: Tree, node: cst.CSTNode) -> tuple[set[str], dict[str, Outline]]:
+    """The names that register, and the files that have one of them as a decorator."""
+    words = _registering_names(home, node)
+    outlines = {path: run.imports.outline(path) for path in (_neighbours(run, home) if words else ())}
+    return words, {path: outline for path, outline in outlines.items() if not words.isdisjoint(outline.decorators)}
 
 
 def _registering_names(tree: Tree, node: cst.CSTNode) -> set[str]:
@@ -48,8 +63,12 @@ def _registering_names(tree: Tree, node: cst.CSTNode) -> set[str]:
     target = statement.targets[0].target if type(statement) is cst.Assign else getattr(statement, "target", None)
     if type(target) is not cst.Name:
         return set()
-    users = (scope for scope in tree.scope.children if any(target.value in s.reads for s in scope.descendants()))
-    return {target.value, *(scope.node.name.value for scope in users if type(scope.node) is cst.FunctionDef)}
+    name = target.value
+    return {name} | {
+        scope.node.name.value
+        for scope in tree.scope.children
+        if type(scope.node) is cst.FunctionDef and any(name in inner.reads for inner in scope.descendants(name))
+    }
 
 
 def _neighbours(run: Run, home: Tree) -> Iterator[str]:

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from mllint.interpreter.paths import Fork
     from mllint.interpreter.protocol import Libraries
     from mllint.source.project import Imports
+    from mllint.source.stars import Outline
     from mllint.source.tree import Tree
 
 _EVENTS_ALLOWED = 200_000
@@ -43,6 +44,7 @@ class Run(Store):
         self.subclasses: dict[Class, list[Class]] = {}
         self.searched: set[object] = set()
         """The registries and classes for which other files' definitions were looked up."""
+        self.registrars: dict[Value, tuple[set[str], dict[str, Outline]]] = {}
         self.is_rerun = False
         """Whether a loop's body is running for the second time."""
         self.building: set[Class] = set()
@@ -58,6 +60,8 @@ class Run(Store):
         """What each function's last run took."""
         self.credit = 0
         """The step up to which calls are followed whatever was spent."""
+        self.plumbing_end: int | None = None
+        """While plumbing runs, the step after which it is followed no further."""
         self.credited: set[tuple[int, int]] = set()
         self.running: list[int] = []
         self.foreign_depth = 0

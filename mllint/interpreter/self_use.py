@@ -39,8 +39,10 @@ def inherited_loops(run: Run, cls: Class) -> list[Function]:
     """The methods of bases in other files that call, in a loop, a hook which this class fills and nothing ran yet."""
     own, found = cls.frame.scope.bindings, []
     for base in cls.lineage[1 : _MOST_INHERITED + 1]:
-        tree, hooks = base.tree, own.keys() & base.frame.scope.bindings.keys() & base.tree.attribute_reads
+        tree, hooks = base.tree, own.keys() & base.frame.scope.bindings.keys()
         for scope in base.frame.scope.children if hooks and tree is not run.tree else ():
+            if not any(map(scope.may_mention, hooks)):
+                continue
             uses = (use for use in map(tree.parent, scope.reads.get("self", ())) if type(use) is cst.Attribute)
             called = {
                 use.attr.value for use in uses if use.attr.value in hooks and tree.enclosing(use, cst.For, cst.While)

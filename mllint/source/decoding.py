@@ -3,9 +3,11 @@
 import codecs
 import json
 import os
+import re
 import stat
 import tokenize
 from importlib.util import source_hash
+from itertools import islice
 from typing import NamedTuple
 
 from mllint.source.errors import SourceError
@@ -13,6 +15,7 @@ from mllint.source.limits import MAX_CODE_CHARACTERS, MAX_NOTEBOOK_BYTES, too_lo
 from mllint.source.lines import LineTable
 
 _NUL_AND_NON_ASCII = bytes([0, *range(128, 256)])
+_LINE = re.compile(rb"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 
 
 class Decoded(NamedTuple):
@@ -76,7 +79,7 @@ def _decode_python(data: bytes) -> Decoded:
         name = form[:6].upper()
         raise SourceError("MLL901", f"the file is saved as {name}, which Python cannot run: save it as UTF-8")
     # `tokenize` refuses a Latin-1 name beside the `# coding:` comment, which Python itself accepts.
-    head = [line.translate(None, _NUL_AND_NON_ASCII) for line in data.splitlines(keepends=True)[:2]]
+    head = [line[0].translate(None, _NUL_AND_NON_ASCII) for line in islice(_LINE.finditer(data), 2)]
     try:
         encoding = tokenize.detect_encoding(iter(head).__next__)[0]
         return _decode_as(data, encoding, b"", "save the file as UTF-8, or name its encoding in a `# coding:` comment")

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Container
 from contextlib import suppress
 
 from mllint.source import collector
+from mllint.source.deferred import DeferringTree, deferring_tree
 from mllint.source.errors import SourceError
 from mllint.source.locate import Locator
 from mllint.source.parsing import parse
-from mllint.source.stars import Outline
+from mllint.source.stars import Outline, outline_of
 from mllint.source.tree import Tree
 
 # A tree takes about a hundred times its text in memory.
@@ -21,8 +23,9 @@ class Project:
     """Parsed files. A tree that one of the last few checked files imported is always kept, since their neighbours will
     want it too. Of the others, the most recently used stay, within a limit."""
 
-    def __init__(self, locator: Locator) -> None:
-        self.locator = locator
+    def __init__(self, locator: Locator, expected: Container[str] = ()) -> None:
+        """The `expected` files will be checked soon, so they are parsed whole even when they are first imported."""
+        self.locator, self._expected = locator, expected
         self._trees: dict[str, Tree] = {}
         self._checks = 0
         self._last_imported: dict[str, int] = {}
@@ -30,22 +33,22 @@ class Project:
 
     def imported_tree(self, path: str) -> Tree:
         self._last_imported[path] = self._checks
-        return self._current(path, self.locator.read(path))
+        return self._current(path, self.locator.read(path), is_whole=path in self._expected)
 
     def tree(self, path: str, text: str) -> Tree:
         """The tree of the file that is checked next."""
         self._checks += 1
         self._drop_spare_trees()
         with collector.sparing():
-            return self._current(path, text)
+            return self._current(path, text, is_whole=True)
 
     def forget(self, path: str) -> None:
         self._trees.pop(path, None)
 
-    def _current(self, path: str, text: str) -> Tree:
+    def _current(self, path: str, text: str, *, is_whole: bool) -> Tree:
         tree = self._trees.pop(path, None)
-        if tree is None or tree.text != text:
-            tree = Tree(path, text, parse(text))
+        if tree is None or tree.text != text or (is_whole and type(tree) is DeferringTree):
+            tree = Tree(path, text, parse(text)) if is_whole else deferring_tree(path, text)
         self._trees[path] = tree
         return tree
 
@@ -120,7 +123,7 @@ class Imports:
 
     def outline(self, path: str) -> Outline:
         if path not in self._outlines:
-            self._outlines[path] = Outline(self.text(path))
+            self._outlines[path] = outline_of(self.text(path))
         return self._outlines[path]
 
     def tree(self, path: str) -> Tree | None:

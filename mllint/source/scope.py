@@ -52,18 +52,22 @@ class Scope:
             scope = scope.parent
         return scope
 
-    def descendants(self) -> list[Scope]:
-        """This scope and all inside it."""
-        scopes = [self]
+    def may_mention(self, name: str) -> bool:
+        """False only where that is known without parsing its body."""
+        return True
+
+    def descendants(self, mentioning: str = "") -> list[Scope]:
+        """This scope and all inside it. Some of those that do not mention a name may be left out."""
+        scopes = [self] if self.may_mention(mentioning) else []
         for scope in scopes:
-            scopes.extend(scope.children)
+            scopes += [inner for child in scope._children if (inner := child()) and inner.may_mention(mentioning)]
         return scopes
 
     def uses(self, name: str) -> list[cst.Name]:
         """Every read of this scope's variable `name`, here and in inner scopes."""
         return [
             read
-            for scope in self.descendants()
+            for scope in self.descendants(name)
             if name in scope.reads and scope.owner(name) is self
             for read in scope.reads[name]
         ]

@@ -1,13 +1,15 @@
-"""What a module's text alone says about `from module import *`, which spares parsing each module behind one."""
+"""What a module's text alone says about its star imports, names and decorators, which spares parsing it."""
 
 from __future__ import annotations
 
 import builtins
 import re
+from functools import cached_property, lru_cache
 
 BUILTINS = frozenset(vars(builtins))
 _STAR_IMPORT = re.compile(r"\bfrom[ \t]+(\.*)[ \t]*([\w.]*)[ \t]+import[ \t]*\*")
 _DEFINITION = re.compile(r"^(?:(?:async +)?def +(\w+)|class +(\w+)|(\w+) *[:=])", re.MULTILINE)
+_DECORATOR = re.compile(r"@(\w+)")
 _IMPORTED = re.compile(r"^[ \t]*from +[\w.]+ +import *(\([^)]*\)|.*)", re.MULTILINE)
 
 
@@ -15,8 +17,20 @@ class Outline:
     def __init__(self, text: str) -> None:
         self._text = text
         self._shadowed: frozenset[str] | None = None
-        self.star_imports = [(module, len(dots)) for dots, module in _STAR_IMPORT.findall(text)] if "*" in text else []
+
+    @cached_property
+    def star_imports(self) -> list[tuple[str, int]]:
         """Each one's module and level."""
+        return [(module, len(dots)) for dots, module in _STAR_IMPORT.findall(self._text)] if "*" in self._text else []
+
+    @cached_property
+    def decorators(self) -> frozenset[str]:
+        """The first name of each."""
+        return frozenset(_DECORATOR.findall(self._text))
+
+    @cached_property
+    def lower_case(self) -> str:
+        return self._text.lower()
 
     def may_bind(self, name: str) -> bool:
         """Nearly every module mentions a builtin, so for those it takes a top-level definition or an import."""
@@ -27,3 +41,6 @@ class Outline:
             imported = (part for listed in _IMPORTED.findall(self._text) for part in re.findall(r"\w+", listed))
             self._shadowed = BUILTINS.intersection((*defined, *imported))
         return name in self._shadowed
+
+
+outline_of = lru_cache(maxsize=256)(Outline)
