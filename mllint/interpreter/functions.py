@@ -80,7 +80,7 @@ def _is_followed(decorator: Value) -> bool:
 
 
 def follow(run: Run, call: Call, function: Function) -> Value:
-    credit = run.credit
+    credit, plumbing_end = run.credit, run.plumbing_end
     if not budgets.admit(run, call, function):
         return dispatch.opaque(run, call, Reason.BUDGET)
     node, tree, outer, key = function.node, function.closure.tree, run.context, id(function.node)
@@ -112,7 +112,7 @@ def follow(run: Run, call: Call, function: Function) -> Value:
     else:
         exit_ = statements.block(run, node.body.body)
         paths.end_scope(run, run.forks_outside, exit_, Exit.RETURN, inner)
-    run.forks_outside, run.credit = outside, credit
+    run.forks_outside, run.credit, run.plumbing_end = outside, credit, plumbing_end
     run.foreign_depth -= is_foreign
     run.running.pop()
     budgets.charge(run, function, run.steps - steps)

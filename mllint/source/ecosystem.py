@@ -1,5 +1,7 @@
 """What marks a file as ML code."""
 
+import re
+
 FRAMEWORKS = frozenset(
     """
     torch lightning pytorch_lightning lightning_fabric functorch
@@ -30,6 +32,7 @@ TELLTALE_CALLS = (
 """A helper that only takes models and optimizers as parameters may import nothing, and a split needs no framework."""
 
 _FAMILY_PREFIXES = ("torch", "pytorch", "jax", "tensorflow", "tf_", "keras", "lightning")
+_IMPORTED_PACKAGE = re.compile(r"\n([ \t]*)(?:from|import)[ \t]+(\w+)")
 
 
 def is_ml_library(top_level_name: str) -> bool:
@@ -37,4 +40,12 @@ def is_ml_library(top_level_name: str) -> bool:
         top_level_name in FRAMEWORKS
         or top_level_name in _BUILT_ON_A_FRAMEWORK
         or top_level_name.startswith(_FAMILY_PREFIXES)
+    )
+
+
+def mentions_ml(text: str) -> bool:
+    """Whether the file itself, whatever it imports from its project, works with arrays or models."""
+    return any(call in text for call in TELLTALE_CALLS) or any(
+        package in FRAMEWORKS or package == "numpy" or (not indent and is_ml_library(package))
+        for indent, package in _IMPORTED_PACKAGE.findall(f"\n{text}")
     )

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any, TypeVar
 
 import libcst as cst
 
+from mllint.source.ecosystem import mentions_ml
 from mllint.source.scope import COMPREHENSIONS, Scope
 from mllint.source.syntax import FIELDS
 
@@ -50,6 +52,10 @@ class Tree:
         self.star_imports: list[cst.ImportFrom] = []
         self._open_loops: list[set[str]] = []
         self._visit(module, self.scope)
+
+    @cached_property
+    def mentions_ml(self) -> bool:
+        return mentions_ml(self.text)
 
     def parent(self, node: cst.CSTNode) -> cst.CSTNode | None:
         return self.parents.get(id(node))
