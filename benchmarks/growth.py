@@ -92,7 +92,7 @@ FAMILIES = {
         """
         config["rate"] = config["rate"] * 0.5
         y = step(x) + jax.random.normal(key, (4,)) + jax.random.normal(key, (4,))
-        print(y)
+        x = step(y)
         """,
     ),
     "loop": Family(

@@ -7,7 +7,6 @@ import subprocess
 import sys
 import sysconfig
 from pathlib import Path
-from statistics import median
 from typing import NamedTuple
 
 from benchmarks import corpus, editor
@@ -22,7 +21,7 @@ PARSE = "import libcst, pathlib\nfor file in pathlib.Path().rglob('*.py'): libcs
 # Real training code of about 300 and about 500 lines.
 HOOK_FILE = "stable_baselines3/ppo/ppo.py"
 EDITOR_FILE = "stable_baselines3/sac/policies.py"
-PARTS = 20
+PARTS = 10
 
 
 class Setup(NamedTuple):
@@ -143,7 +142,7 @@ def growth(setup: Setup) -> None:
                 for _, codes in rounds[0]:
                     if not any(code.startswith(family.prefix) for code in codes) or codes.intersection(FAILURE_CODES):
                         sys.exit(f"error: {label} should get {family.prefix}xx and no failure, but got {sorted(codes)}")
-                once, tenfold = (median(seconds for seconds, _ in runs) for runs in zip(*rounds, strict=True))
+                once, tenfold = (min(seconds for seconds, _ in runs) for runs in zip(*rounds, strict=True))
                 _ratio(label, tenfold / once, at_most=12)
 
 
