@@ -34,7 +34,7 @@ _BODY_SLOT: Any = vars(cst.IndentedBlock)["body"]
 def deferring_tree(path: str, text: str) -> Tree:
     """Raises SourceError."""
     check_limits(text)
-    lines, bodies = text.split("\n"), []
+    lines, bodies = text.split("\n"), list[str]()
     for first, stop in reversed(list(_body_lines(_outline(text), lines))):
         body = "\n".join(lines[first:stop])
         if len(body) >= _SHORTEST and not _GLOBAL.search(body):  # which binds a name of the module
@@ -124,7 +124,7 @@ class _DeferredScope(Scope):
 
 
 class _DeferredBlock(cst.IndentedBlock):
-    __slots__ = ()
+    __slots__ = ()  # type: ignore[misc]
 
     @property
     def body(self) -> Any:  # type: ignore[override]

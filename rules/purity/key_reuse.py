@@ -1,3 +1,4 @@
+import math
 from collections import defaultdict
 from collections.abc import Iterator
 from itertools import islice
@@ -29,6 +30,8 @@ from ._draws import ALL, Draw, Key, Keys, draws_in
 _ADVICE = "split the key, and use each part once: `key, subkey = jax.random.split(key)`"
 _LOOK_BACK = 6
 """How many earlier uses of one key a draw is compared with."""
+_SOON = 20
+"""In events."""
 _LONGEST_LINEAGE = 32
 
 
@@ -164,7 +167,13 @@ def _subject(key: Key, use: Call) -> object:
 
 def _meeting(module: Module, first: Value, second: Value) -> Site | None:
     """The first result that is made from both, or the object that keeps both."""
-    mine, theirs = _reach(module, first), _reach(module, second)
+    # Most meet at once, and all that a long script goes on to make of them need not be walked.
+    soon = _meeting_until(module, first, second, second.time + _SOON)
+    return soon if soon and soon.time >= second.time else _meeting_until(module, first, second, math.inf)
+
+
+def _meeting_until(module: Module, first: Value, second: Value, end: float) -> Site | None:
+    mine, theirs = _reach(module, first, end), _reach(module, second, end)
     only_mine, only_theirs = mine - theirs, theirs - mine
     found: list[Site] = [second] if second in mine else []
     for value in mine & theirs:
@@ -174,9 +183,13 @@ def _meeting(module: Module, first: Value, second: Value) -> Site | None:
     return min(found, key=lambda site: (site.time < second.time, site.time), default=None)
 
 
-def _reach(module: Module, value: Value) -> set[Value]:
+def _reach(module: Module, value: Value, end: float = math.inf) -> set[Value]:
     """What the numbers go into, short of what is only displayed."""
-    reached = set(flow.derived(module, value, lambda user: not (user.call and excuses.displays(user.call))))
+
+    def goes_on(user: Value) -> bool:
+        return user.time <= end and not (user.call and excuses.displays(user.call))
+
+    reached = set(flow.derived(module, value, goes_on))
     keepers = {write.owner for part in reached for write in flow.stores(module, part) if write.kind == "attribute"}
     keepers |= {call.result for part in reached for call in flow.passed_to(module, part)}
     for keeper in keepers:

@@ -9,13 +9,25 @@ from mllint.domain.events import Call
 from mllint.domain.ops import Op
 from mllint.domain.values import Instance, Value
 from mllint.queries import flow
-from mllint.queries.module import Module
+from mllint.queries.module import Module, remembered
 from mllint.queries.safety import changes, outside, uses
+from mllint.source import syntax
 
 
 def needs_iterator(module: Module, node: cst.CSTNode) -> bool:
-    found = uses.of(module, module.tree, [node])
-    return any(use.callee == "next" or use.attribute in ("__next__", "send", "close") for use in found)
+    statement, asked = module.tree.parent(node), _iterators_asked(module)
+    targets = [syntax.dotted(target.target) for target in statement.targets] if type(statement) is cst.Assign else []
+    # All that one variable is given has the same uses.
+    key = (module.tree.scope_of(node), *targets) if targets and all(targets) else node
+    if key not in asked:
+        found = uses.of(module, module.tree, [node])
+        asked[key] = any(use.callee == "next" or use.attribute in ("__next__", "send", "close") for use in found)
+    return asked[key]
+
+
+@remembered
+def _iterators_asked(module: Module) -> dict[object, bool]:
+    return {}
 
 
 def is_called_elsewhere(module: Module, node: cst.CSTNode, functions: set[str]) -> bool:
