@@ -49,7 +49,7 @@ def pack(tmp_path_factory):
 @pytest.mark.parametrize("code", CODES)
 def test_each_released_rule_runs_as_a_pack_and_reports(code, pack, monkeypatch, tmp_path):
     [rule] = [rule for rule in pack if rule.code == code.replace("MLL", "OLD")]
-    monkeypatch.setattr(linter, "all_rules", lambda: [rule._replace(default=True)])
+    monkeypatch.setattr(linter, "all_rules", lambda **_: [rule._replace(default=True)])
     bad = re.search(r"Bad:\s+```python\n(.*?)    ```", rule.doc, re.DOTALL)[1]
     program = re.sub(r"(?m)^    ", "", marks.MARK.sub("", bad))
     found = linter.Linter(Settings()).lint_text(program, str(tmp_path / "train.py")).diagnostics

@@ -56,6 +56,7 @@ class Linter:
         self.expected: set[str] = set()
         """Files that will be checked soon. Telling them only saves time."""
         self._baseline: Baseline | None = None
+        self._enabled: dict[str, list[Rule]] = {}
         if named_rules(settings):
             check_selectors(settings, all_rules())
         if settings.baseline is not None:
@@ -231,7 +232,13 @@ class Linter:
         return result, checked.imports_resolved
 
     def _rules(self, path: str) -> list[Rule]:
-        return [rule for rule in all_rules() if rule not in RUN_RULES and is_enabled(rule, self.settings, path)]
+        settings, key = self.settings, path if self.settings.per_file_ignores else ""
+        if key not in self._enabled:
+            known = all_rules(preview=bool(settings.preview or settings.select or settings.extend_select))
+            self._enabled = {
+                key: [rule for rule in known if rule not in RUN_RULES and is_enabled(rule, settings, path)]
+            }
+        return self._enabled[key]
 
     def _run_rules(self, document: Document, path: str, rules: Sequence[Rule]) -> CheckResult:
         from mllint.engine.check import check_code

@@ -4,6 +4,7 @@ order, so the decorators and calls that do that are looked for when the dict is 
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import islice
 from typing import TYPE_CHECKING
 
 import libcst as cst
@@ -12,7 +13,6 @@ from mllint.domain.context import Frame, Site
 from mllint.domain.values import Container, Value
 from mllint.interpreter import modules, names, statements
 from mllint.source import syntax
-from mllint.source.stars import Outline
 from mllint.source.tree import Tree
 
 if TYPE_CHECKING:
@@ -34,10 +34,11 @@ def fill(run: Run, table: Container, key: Value) -> None:
     run.searched.add((table, wanted))
     if table not in run.registrars:
         run.registrars[table] = _registrars(run, home.tree, made.node)
-    words, outlines = run.registrars[table]
+    words, files = run.registrars[table]
     if not words:
         return
-    paths = [path for path, outline in outlines.items() if wanted.lower() in outline.lower_case]
+    mentioning = (path for path in files if wanted.lower() in run.imports.outline(path).lower_case)
+    paths = list(islice(mentioning, _MOST_FILES + 1))
     frames = [modules.frame_at(run, path) for path in paths] if len(paths) <= _MOST_FILES else []
     for frame in dict.fromkeys((home, *frames)):
         if frame is not None and frame.lazy_context is not None and (table, frame) not in run.searched:
@@ -50,11 +51,11 @@ def _is_decorating(run: Run) -> bool:
     return running is not None and any(type(a.call.node) is cst.Decorator for a in (running, *running.call.stack()))
 
 
-def _registrars(run: Run, home: Tree, node: cst.CSTNode) -> tuple[set[str], dict[str, Outline]]:
+def _registrars(run: Run, home: Tree, node: cst.CSTNode) -> tuple[set[str], list[str]]:
     """The names that register, and the files that have one of them as a decorator."""
     words = _registering_names(home, node)
-    outlines = {path: run.imports.outline(path) for path in (_neighbours(run, home) if words else ())}
-    return words, {path: outline for path, outline in outlines.items() if not words.isdisjoint(outline.decorators)}
+    paths = _neighbours(run, home) if words else ()
+    return words, [path for path in dict.fromkeys(paths) if not words.isdisjoint(run.imports.decorators(path))]
 
 
 def _registering_names(tree: Tree, node: cst.CSTNode) -> set[str]:

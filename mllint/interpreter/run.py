@@ -16,7 +16,6 @@ if TYPE_CHECKING:
     from mllint.interpreter.paths import Fork
     from mllint.interpreter.protocol import Libraries
     from mllint.source.project import Imports
-    from mllint.source.stars import Outline
     from mllint.source.tree import Tree
 
 _EVENTS_ALLOWED = 200_000
@@ -44,7 +43,7 @@ class Run(Store):
         self.subclasses: dict[Class, list[Class]] = {}
         self.searched: set[object] = set()
         """The registries and classes for which other files' definitions were looked up."""
-        self.registrars: dict[Value, tuple[set[str], dict[str, Outline]]] = {}
+        self.registrars: dict[Value, tuple[set[str], list[str]]] = {}
         self.is_rerun = False
         """Whether a loop's body is running for the second time."""
         self.building: set[Class] = set()

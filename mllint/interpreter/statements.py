@@ -112,8 +112,17 @@ def _if(run: Run, node: cst.If) -> Exit:
         if skipped is not None and run.context.activation is not None:
             run.skipped_arms.setdefault(id(skipped), run.context.activation.function)
         return _arm(run, node.body if decided else node.orelse)
+    if node.orelse is None and _only_raises(node.body):  # a check of arguments, which leaves nothing to merge
+        run.steps += 1
+        run.visited_arms.add(id(node.body))
+        return Exit.NONE
     yes, no = branches.guards_for(run, node.test, condition)
     return branches.alternatives(run, [(yes, lambda: _arm(run, node.body)), (no, lambda: _arm(run, node.orelse))])
+
+
+def _only_raises(suite: cst.BaseSuite) -> bool:
+    first = suite.body[0]
+    return type(first.body[0] if type(first) is cst.SimpleStatementLine else first) is cst.Raise
 
 
 def _arm(run: Run, node: cst.BaseSuite | cst.If | cst.Else | None) -> Exit:

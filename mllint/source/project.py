@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Container
 from contextlib import suppress
 
@@ -17,6 +18,7 @@ from mllint.source.tree import Tree
 # A tree takes about a hundred times its text in memory.
 _MOST_SPARE_CHARACTERS = 1_000_000
 _FILES_REMEMBERED = 20
+_DECORATOR = re.compile(r"@(\w+)")
 
 
 class Project:
@@ -27,6 +29,7 @@ class Project:
         """The `expected` files will be checked soon, so they are parsed whole even when they are first imported."""
         self.locator, self._expected = locator, expected
         self._trees: dict[str, Tree] = {}
+        self._decorators: dict[str, frozenset[str]] = {}
         self._checks = 0
         self._last_imported: dict[str, int] = {}
         """For each file that was imported, the number of the last check that did."""
@@ -44,6 +47,13 @@ class Project:
 
     def forget(self, path: str) -> None:
         self._trees.pop(path, None)
+        self._decorators.pop(path, None)
+
+    def decorators(self, path: str) -> frozenset[str]:
+        """The first name of each, by the text. A registry asks this of hundreds of files, for every checked file."""
+        if path not in self._decorators:
+            self._decorators[path] = frozenset(_DECORATOR.findall(self.locator.read(path)))
+        return self._decorators[path]
 
     def _current(self, path: str, text: str, *, is_whole: bool) -> Tree:
         tree = self._trees.pop(path, None)
@@ -120,6 +130,14 @@ class Imports:
             except SourceError:
                 self.resolved, self._texts[path] = False, ""
         return self._texts.get(path, "")
+
+    def decorators(self, path: str) -> frozenset[str]:
+        if path.endswith(".py"):
+            self.dependencies.add(path)
+            with suppress(SourceError):
+                return self.project.decorators(path)
+            self.resolved = False
+        return frozenset()
 
     def outline(self, path: str) -> Outline:
         if path not in self._outlines:

@@ -1,4 +1,4 @@
-"""What a module's text alone says about its star imports, names and decorators, which spares parsing it."""
+"""What a module's text alone says about its star imports and names, which spares parsing it."""
 
 from __future__ import annotations
 
@@ -9,7 +9,6 @@ from functools import cached_property, lru_cache
 BUILTINS = frozenset(vars(builtins))
 _STAR_IMPORT = re.compile(r"\bfrom[ \t]+(\.*)[ \t]*([\w.]*)[ \t]+import[ \t]*\*")
 _DEFINITION = re.compile(r"^(?:(?:async +)?def +(\w+)|class +(\w+)|(\w+) *[:=])", re.MULTILINE)
-_DECORATOR = re.compile(r"@(\w+)")
 _IMPORTED = re.compile(r"^[ \t]*from +[\w.]+ +import *(\([^)]*\)|.*)", re.MULTILINE)
 
 
@@ -22,11 +21,6 @@ class Outline:
     def star_imports(self) -> list[tuple[str, int]]:
         """Each one's module and level."""
         return [(module, len(dots)) for dots, module in _STAR_IMPORT.findall(self._text)] if "*" in self._text else []
-
-    @cached_property
-    def decorators(self) -> frozenset[str]:
-        """The first name of each."""
-        return frozenset(_DECORATOR.findall(self._text))
 
     @cached_property
     def lower_case(self) -> str:

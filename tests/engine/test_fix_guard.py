@@ -44,7 +44,7 @@ def rules(monkeypatch):
         forbidding("TST3", "torch.eye", Severity.NOTE),
     )
     for module in (linter, registry):
-        monkeypatch.setattr(module, "all_rules", lambda: installed)
+        monkeypatch.setattr(module, "all_rules", lambda **_: installed)
 
 
 def without_the_middle_fix(program):

@@ -23,7 +23,7 @@ SAVE = 'torch.save(net.state_dict(), "last.pt")'
 
 
 def findings(monkeypatch, rule, program):
-    monkeypatch.setattr(linter, "all_rules", lambda: [rule])
+    monkeypatch.setattr(linter, "all_rules", lambda **_: [rule])
     return mllint.lint_source(program)
 
 

@@ -30,7 +30,7 @@ def reporting(code="TST1", severity=Severity.ERROR, forms=({},), **options):
 def install(monkeypatch):
     def install(*rules):
         for module in (linter, registry):
-            monkeypatch.setattr(module, "all_rules", lambda: (*rules, *RUN_RULES))
+            monkeypatch.setattr(module, "all_rules", lambda **_: (*rules, *RUN_RULES))
 
     return install
 
