@@ -1,3 +1,4 @@
+from collections import Counter
 from collections.abc import Iterator
 from functools import partial
 from itertools import islice
@@ -24,6 +25,7 @@ from mllint.api import (
 from mllint.queries import excuses, optimizers, purpose, repetition, steps
 from mllint.queries.module import remembered
 
+_MOST_IN_ONE_PLACE = 10
 _NEAREST = 16
 """A read that follows a later step follows one of the first ones too."""
 _VIEWS = (Op.DETACH, Op.DATA, Op.ELEMENT, Op.VIEW, Op.JOIN, Op.MANY, Op.ITEM)
@@ -109,8 +111,14 @@ def check(module: Module) -> Iterator[Finding]:
 
 def snapshots(module: Module) -> Iterator[Snapshot]:
     """The states of models that the code keeps as they are."""
+    kept_in: Counter[object] = Counter()
     for state in module.operations(Op.STATE_DICT):
         if _is_other_state(module, state.inputs[0]) or flow.writes_to(module, state):
+            continue
+        first = next(iter(flow.stores(module, state)), None)
+        place = (state.inputs[0].identity, first.owner, first.key, bool(state.loops)) if first else state
+        kept_in[place] += 1
+        if kept_in[place] > _MOST_IN_ONE_PLACE:  # they would make one finding
             continue
         aliases = list(flow.derived(module, state, through=_shares_memory))
         stores = {write for alias in aliases if type(alias) is Container for write in flow.stores(module, alias)}

@@ -253,3 +253,13 @@ def test_an_annotated_list_of_callbacks_is_followed():
                 callback.on_step(7)
     """)
     assert 7 in [site.args[1].constant for site in run.sites("kept")]
+
+
+@pytest.mark.parametrize(
+    ("head", "argument", "expected"), [("", "1", False), ("import torch", "1", True), ("", "unknown()", True)]
+)
+def test_plumbing_is_followed_only_a_short_way(tmp_path, head, argument, expected):
+    helpers = f"{head}\ndef last(): return 'reached'\ndef first(x):\n" + "    x = [x]\n" * 30 + "    return last()"
+    main = f"from helpers import first\nprint('result', first({argument}))"
+    result = project(tmp_path, {"helpers.py": helpers, "main.py": main}).value("result")
+    assert (result.constant == "reached") is expected
