@@ -1,13 +1,12 @@
 """The last guard on fixes: what is wrong with a text, so that a fix which adds to it can be dropped."""
 
+import builtins
 from collections import Counter
 from collections.abc import Iterable
 from typing import NamedTuple
 
-import libcst as cst
-from libcst.metadata import MetadataWrapper, ScopeProvider
-
 from mllint.diagnostics import Diagnostic, Severity
+from mllint.source.tree import Tree
 
 
 class Faults(NamedTuple):
@@ -22,10 +21,9 @@ class Faults(NamedTuple):
         return " and ".join([*sorted(added), *(f"the undefined name `{name}`" for name in names)])
 
 
-def faults_of(module: cst.Module, diagnostics: Iterable[Diagnostic]) -> Faults:
-    scopes = set(MetadataWrapper(module, unsafe_skip_copy=True).resolve(ScopeProvider).values())
-    unbound = (access.node for scope in scopes if scope for access in scope.accesses if not access.referents)
+def faults_of(tree: Tree, diagnostics: Iterable[Diagnostic]) -> Faults:
+    unbound = {name for scope in tree.scopes.values() for name in scope.reads if scope.owner(name) is None}
     return Faults(
         Counter(found.code for found in diagnostics if found.severity is not Severity.NOTE),
-        frozenset(node.value for node in unbound if isinstance(node, cst.Name)),
+        frozenset(unbound - vars(builtins).keys()),
     )

@@ -169,7 +169,7 @@ class Linter:
             ]
             checked = self._run_rules(document, path, rules)
             found = (candidate.diagnostic for candidate in checked.candidates if not candidate.withheld)
-            return faults_of(self._parsed_files().tree(path, document.code).module, found)
+            return faults_of(self._parsed_files().tree(path, document.code), found)
 
         try:
             return with_deep_stack(analyse)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import lru_cache
 
 from mllint.source.decoding import decode, read_bytes
 from mllint.source.errors import SourceError
@@ -29,7 +30,7 @@ class Neighbours:
                 self.is_complete = False
                 break
             self._files[_module_name(path)].append(path)
-            for module, level, is_module in imported_modules(text_of(path)):
+            for module, level, is_module in _imports_of(path, _stamp(path)):
                 self._imports[module.rpartition(".")[2]].append((path, module, level, is_module))
                 self._imported[path].add(module.rpartition(".")[2])
 
@@ -52,6 +53,20 @@ def around(locator: Locator, path: str) -> Neighbours:
     if root not in locator.neighbours:
         locator.neighbours[root] = Neighbours(locator, root, packages_only=project is None)
     return locator.neighbours[root]
+
+
+@lru_cache(maxsize=_MOST_FILES)
+def _imports_of(path: str, stamp: object) -> tuple[tuple[str, int, bool], ...]:
+    """Kept while the file is unchanged, since the editor asks again after every edit."""
+    return tuple(imported_modules(text_of(path)))
+
+
+def _stamp(path: str) -> object:
+    try:
+        status = os.stat(path)
+    except OSError:
+        return None
+    return status.st_mtime_ns, status.st_size
 
 
 def text_of(path: str) -> str:
