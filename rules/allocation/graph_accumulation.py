@@ -27,7 +27,7 @@ from mllint.api import (
 from mllint.domain import operations
 from mllint.domain.kinds import words
 from mllint.domain.operations import Effect
-from mllint.queries import gradients, liveness, purpose, repetition, terms
+from mllint.queries import gradients, liveness, purpose, repetition, steps, terms
 from mllint.queries.module import remembered
 
 _SCALING = frozenset(
@@ -113,14 +113,17 @@ def check(module: Module) -> Iterator[Finding]:
     ```
 
     Not reported: what goes on to reach `backward()`, as saved log-probabilities do; a total that is emptied every few
-    steps, or added to only now and then; loops over models, settings or a grid; code under `no_grad`; Lightning's
-    validation and test hooks.
+    steps, or added to only now and then; loops over models, settings, a grid or the chunks of one step; code under
+    `no_grad`; Lightning's validation and test hooks.
 
     Fix: unsafe; adds `.detach()`.
     """
     for addition in additions_with_gradients_on(module):
         write, total, after, added = addition
-        loop = repetition.hot_loop(module, write, [loop for loop in write.loops if not total.made_in(loop)])
+        outlived = [loop for loop in write.loops if not total.made_in(loop)]
+        if outlived and _is_part_of_one_step(module, outlived):
+            outlived = []
+        loop = repetition.hot_loop(module, write, outlived)
         scope = loop or _step_around(write, total)
         if scope is None:
             continue
@@ -177,6 +180,35 @@ def _is_total_so_far(part: Value, write: Write) -> bool:
     factors = (part, *(part.inputs if part.op is Op.MULTIPLY else ()))
     is_same_item = write.kind == "item" and any(factor.node.deep_equals(write.node) for factor in factors)
     return is_same_item or write.previous in factors
+
+
+def _is_part_of_one_step(module: Module, loops: list[Loop]) -> bool:
+    """Whether these loops only count or chunk, within a pass or a call that takes an optimizer step of its own."""
+    if not all(map(_counts_or_chunks, loops)):
+        return False
+    outer = loops[0].context.loops
+    scope = outer[-1] if outer else loops[0].activation
+    if scope is None or (not outer and steps.during(module, loops[0])):
+        return False
+    own = (step for step in steps.during(module, scope) if step.call.context.loops == outer)
+    return any(step.optimizer.role is Role.OPTIMIZER or _follows_backward(module, step.call) for step in own)
+
+
+def _follows_backward(module: Module, step: Call) -> bool:
+    """A scheduler that is stepped once an epoch has no `backward()` beside it."""
+    backward = steps.backward_before(module, step)
+    return backward is not None and (
+        backward.loops == step.loops or not steps.between(module, backward.time, step.time - 1)
+    )
+
+
+def _counts_or_chunks(loop: Loop) -> bool:
+    pending = [] if loop.iterable is None else [loop.iterable]
+    while pending and pending[0].op in (Op.ZIP, Op.ENUMERATE):
+        pending = list(pending[0].inputs)
+    maker = pending[0].call if pending else None
+    is_range = maker is not None and maker.title.endswith("range")  # also `xrange`, `trange` and six's
+    return is_range or (bool(pending) and pending[0].op in (Op.RANGE, Op.CHUNK, Op.SPLIT))
 
 
 def _is_emptied(module: Module, addition: Addition) -> bool:

@@ -5,7 +5,7 @@ import libcst as cst
 
 from mllint.api import Call, Finding, Loop, Module, Op, Patch, Premise, Role, Severity, Value, codemods, flow, rule
 from mllint.domain.rows import Trait
-from mllint.queries import gradients, loaders, purpose
+from mllint.queries import gradients, loaders, purpose, repetition
 from mllint.queries.module import remembered
 
 _WRAPPERS = (Op.ITER, Op.ENUMERATE, Op.ZIP, Op.ISLICE, Op.CYCLE, Op.JOIN)
@@ -37,7 +37,7 @@ def check(module: Module) -> Iterator[Finding]:
     ```
 
     Not reported: a `cycle` of the project's own; a list of loaders; a loader that neither shuffles nor feeds training;
-    a cycle that is built anew each epoch over a `TensorDataset`; tests.
+    a cycle that is built anew each epoch; tests.
 
     Fix: unsafe; writes `chain.from_iterable(repeat(loader))`, which iterates anew each time.
     """
@@ -55,6 +55,7 @@ def check(module: Module) -> Iterator[Finding]:
             because=[
                 Premise("this loader shuffles or feeds training", _shuffles(loader) or loop is not None, at=loader),
                 Premise("the batches are not all in memory anyway", not (call.loops and _holds_tensors(loader))),
+                Premise("the cycle lasts longer than an epoch", not any(map(partial(_renews, module), call.loops))),
             ],
             harm=(loop, "this loop trains on the stored batches") if loop else (call, "the batches are stored here"),
             fix=partial(_iterate_anew, call, written) if call.args[0].role is Role.LOADER else None,
@@ -85,6 +86,11 @@ def _draws_order(sampler: Value) -> bool:
 def _holds_tensors(loader: Value) -> bool:
     dataset = (loader.members or {}).get("dataset")
     return dataset is not None and dataset.has(Trait.HOLDS_TENSORS)
+
+
+def _renews(module: Module, loop: Loop) -> bool:
+    """A loop over epochs, as opposed to one over loaders or whole runs."""
+    return bool(flow.during(gradients.backward_calls(module), loop)) and not repetition.builds_model(module, loop)
 
 
 @remembered

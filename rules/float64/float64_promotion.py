@@ -3,6 +3,7 @@ from math import prod
 
 from mllint.api import Finding, Module, Op, Premise, Role, Severity, Site, Value, flow, rule
 from mllint.domain.events import Clash
+from mllint.domain.operations import EFFECTS, Effect
 from mllint.queries import gradients, liveness, purpose, repetition
 from mllint.queries.module import remembered
 
@@ -49,7 +50,8 @@ def check(module: Module) -> Iterator[Finding]:
 
     Not reported: arrays that neither come from a model nor are computed on each step, or that have only a few dozen
     elements; 0-dimensional values on either side; a result that is cast back at once; metrics and evaluation; float64
-    loss targets; code that asks for float64; a promotion that goes on to raise, which is MLL401.
+    targets or weights of a loss; one column of a file, which may hold integers; code that asks for float64; a promotion
+    that goes on to raise, which is MLL401.
 
     Fix: unsafe; casts the float64 operand.
     """
@@ -66,7 +68,8 @@ def finding(module: Module, mismatch: Mismatch) -> Finding:
     repeater = _repeater(module, clash)
     is_sizable = clash.narrow.shape != () and (model is not None or not _is_tiny(result))
     # A column that a file may hold as integers promotes nothing in torch.
-    is_guessed = origin.op is Op.READ and origin.is_frame and len(clash.wide.shape or ()) == 1
+    is_column = len(clash.wide.shape or ()) == 1 or any(map(_is_column, (*clash.way, *flow.sources(clash.wide))))
+    is_guessed = origin.op is Op.READ and origin.is_frame and is_column
     return Finding(
         mismatch.site,
         f"float64 {_mismatches.name(module, mismatch)} makes `{mismatch.site.label}` and what follows run in float64",
@@ -78,9 +81,8 @@ def finding(module: Module, mismatch: Mismatch) -> Finding:
             Premise("it does not go on to raise", origin not in _failing(module)),
             Premise("the result stays float64", result not in _cast_back(module)),
             Premise("a float32 array of some size is widened", is_sizable),
-            Premise(
-                "more than a loss or a score follows", not _is_residual(module, clash) and not _is_score(module, clash)
-            ),
+            Premise("more than a loss follows", not _is_residual(module, clash) and not _ends_in_loss(module, clash)),
+            Premise("more than a score follows", not _is_score(module, clash)),
             Premise("this runs it on each step", repeater is not None or model is not None, at=repeater),
         ],
         harm=(clash, "float32 is promoted here"),
@@ -115,6 +117,10 @@ def _cast_back(module: Module) -> set[Value]:
     return {cast.inputs[0] for cast in casts if cast.inputs and cast.dtype != "float64"}
 
 
+def _is_column(value: Value) -> bool:
+    return value.dtype == "float64" and value.shape == (None,)
+
+
 def _is_tiny(result: Value) -> bool:
     shape = result.shape
     return shape is not None and all(type(size) is int for size in shape) and prod(shape) < _FEW_ELEMENTS
@@ -125,6 +131,18 @@ def _is_residual(module: Module, clash: Clash) -> bool:
     if clash.result is None or clash.result.op is not Op.SUBTRACT or not liveness.is_live(module, clash.narrow):
         return False
     return not any(purpose.is_forward(activation.function) for activation in clash.stack())
+
+
+def _ends_in_loss(module: Module, clash: Clash) -> bool:
+    """Arithmetic between a model's output and its loss: the model itself stays in float32."""
+    functions = [activation.function for activation in clash.stack()]
+    if clash.result is None or clash.narrow.role is Role.MODEL:
+        return False
+    if any(purpose.is_forward(function) and not purpose.is_loss(function) for function in functions):
+        return False
+    later = flow.derived(module, clash.result, lambda value: value.op is not Op.GRADIENT)
+    is_heavy = any(EFFECTS.get(value.op) is Effect.PRODUCT or value.op is Op.FORWARD for value in later)
+    return not is_heavy and gradients.flows_back_to(module, clash.result) is not None
 
 
 def _is_score(module: Module, clash: Clash) -> bool:

@@ -21,14 +21,15 @@ from mllint.api import (
     syntax,
 )
 from mllint.domain.rows import Action, Trait
+from mllint.libraries.lightning.versions import keeps_modes
 from mllint.libraries.shared.models import submodules
-from mllint.queries import gradients, optimizers, steps
+from mllint.queries import excuses, gradients, optimizers, steps
 from mllint.queries.module import remembered
 
 from ._tensors import forwards
 
 
-@rule("MLL824", "pretrained-in-eval", Severity.WARNING, preview=True, needs={"transformers"})
+@rule("MLL824", "pretrained-in-eval", Severity.WARNING, preview=True, needs={"transformers"}, unless=(excuses.in_test,))
 def check(module: Module) -> Iterator[Finding]:
     """A model from `from_pretrained` is trained in the evaluation mode that it was loaded in.
 
@@ -66,7 +67,8 @@ def check(module: Module) -> Iterator[Finding]:
     ```
 
     Not reported: `transformers.Trainer` and TRL; frozen, reference and teacher models; an explicit `eval()`, which is
-    MLL604's; dropout that is set to 0, as in RL; Llama-like or unknown models without checkpointing; `from_config`.
+    MLL604's; dropout that is set to 0, as in RL; Llama-like or unknown models without checkpointing; `from_config`;
+    tests; Lightning, unless the requirements or the import name `lightning` point to 2.2 or later.
 
     Fix: unsafe; inserts `train()` after the load, when the model is assigned to a name there.
     """
@@ -105,7 +107,7 @@ def _training(module: Module, forward: Call) -> Site | None:
     for fit in module.events(Action.FIT):
         owner = fit.slot("model")
         if owner is not None and model in submodules(owner) and model in _optimized(module):
-            return fit
+            return fit if keeps_modes(module.tree, module.imports) else None
     own_steps = flow.on_from(steps.of_model(module, model), forward.time)
     step = next((step for step in own_steps if forward.precedes(step)), None)
     # Between a constructor and a method that nothing visible calls, the caller may switch the mode.

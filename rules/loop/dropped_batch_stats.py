@@ -7,7 +7,7 @@ from mllint.queries import excuses
 _CARRYING = (Op.ITEM, Op.ATTRIBUTE, Op.ELEMENT, Op.JOIN, Op.ARGUMENT, Op.IDENTITY)
 
 
-@rule("MLL614", "dropped-batch-stats", Severity.ERROR, preview=True, needs={"jax", "flax"})
+@rule("MLL614", "dropped-batch-stats", Severity.ERROR, preview=True, needs={"jax", "flax"}, unless=(excuses.in_test,))
 def check(module: Module) -> Iterator[Finding]:
     """A Flax training step drops the new batch statistics.
 
@@ -39,7 +39,8 @@ def check(module: Module) -> Iterator[Finding]:
     ```
 
     Not reported: statistics that are returned, stored or handed on; evaluation; target networks, and other models whose
-    parameters the step does not differentiate; a further pass in a step that keeps the statistics of another.
+    parameters the step does not differentiate; a further pass in a step that keeps the statistics of another;
+    tests.
 
     Fix: none.
     """

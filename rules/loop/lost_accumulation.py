@@ -7,12 +7,12 @@ from mllint.api import Call, Finding, Loop, Module, Op, Patch, Premise, Severity
 from mllint.domain.conditions import Condition, Relation
 from mllint.domain.context import Block
 from mllint.domain.rows import Action, Trait
-from mllint.queries import gradients, steps
+from mllint.queries import excuses, gradients, steps
 
 from . import _by_hand
 
 
-@rule("MLL609", "lost-accumulation", Severity.ERROR, preview=True)
+@rule("MLL609", "lost-accumulation", Severity.ERROR, preview=True, unless=(excuses.in_test,))
 def check(module: Module) -> Iterator[Finding]:
     """Gradients are cleared while they should accumulate.
 
@@ -42,7 +42,8 @@ def check(module: Module) -> Iterator[Finding]:
 
     Not reported: clearing under the step's own test, or at the start of a window; a step that is skipped for another
     reason than a count; `backward()` under the same test as the step; another optimizer's gradients; loops that read
-    `.grad`; a period of 1; a loss that is not divided by the period, where nothing shows that accumulation is meant.
+    `.grad`; a period of 1; a loss that is not divided by the period, where nothing shows that accumulation is meant;
+    an `Accelerator` that is made without a period; tests.
 
     Fix: unsafe; moves the clearing after the step, when both are in one function.
     """
@@ -121,7 +122,7 @@ def _under_accumulate(module: Module, step: steps.Step, backward: Call) -> Itera
     block = next((block for block in backward.context.blocks if _accumulates(block)), None)
     if block is None or block.manager.call is None or block not in step.call.context.blocks:
         return
-    because = [Premise("this block adds up several micro-batches", _has_period(block.manager.call), at=block)]
+    because = [Premise("this block adds up several micro-batches", _has_period(module, block.manager.call), at=block)]
     models = block.manager.call.args
     scope = block.loops[-1] if block.loops else block
     for clear in flow.between(module.events(Action.ZERO_GRAD), scope.time, scope.end):
@@ -139,11 +140,14 @@ def _accumulates(block: Block) -> bool:
     return block.manager.call is not None and block.manager.call.has(Trait.ACCUMULATES)
 
 
-def _has_period(accumulate: Call) -> bool:
-    """Code that is handed its accelerator enters the block in order to accumulate."""
-    maker = accumulate.receiver.call if accumulate.receiver else None
-    if maker is None or maker.has_unknown_arguments or not maker.name:
-        return True
+def _has_period(module: Module, accumulate: Call) -> bool:
+    """Code that only ever is handed its accelerator enters the block in order to accumulate."""
+    same = [call for call in module.calls_with(Trait.ACCUMULATES) if call.node is accumulate.node]
+    makers = [call.receiver.call for call in same if call.receiver and call.receiver.call and call.receiver.call.name]
+    return not makers or any(map(_sets_period, makers))
+
+
+def _sets_period(maker: Call) -> bool:
     period = maker.argument(None, "gradient_accumulation_steps", "gradient_accumulation_plugin")
     return period is not None and period.constant != 1
 

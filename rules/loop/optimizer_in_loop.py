@@ -59,6 +59,8 @@ def check(module: Module) -> Iterator[Finding]:
     Not reported: a new or reset model in each iteration; plain SGD, which has no state; distinct phases, tasks or
     folds; builds behind a condition.
 
+    Only under `--preview`: one rebuild an epoch with a new learning rate, which is a schedule by hand.
+
     Fix: unsafe; hoists it, when its arguments do not change in the loop.
     """
     for call, loop in in_loops(module):
@@ -76,7 +78,18 @@ def check(module: Module) -> Iterator[Finding]:
             harm=(update, "the updates start again without the momentum of those before") if update else None,
             fix=partial(_hoist, call, loop),
             cause=loop,
+            preview=(update is None or update.loops != call.loops) and _changes_rate(module, optimizer, loop),
         )
+
+
+def _changes_rate(module: Module, optimizer: Value | None, loop: Site) -> bool:
+    if optimizer is None or optimizer.call is None or not isinstance(loop, Loop):
+        return False
+    rate = optimizer.call.argument(1 if optimizer.library == "torch" else 0, "lr", "learning_rate")
+    parts = set(flow.sources(rate)) if rate is not None else set()
+    writes = flow.during(module.record.writes, loop)
+    is_updated = any(w.previous in parts and w.value.op is not Op.LITERAL and w.value not in parts for w in writes)
+    return is_updated or any(part.loop is loop or (part.op is Op.CARRIED and part.made_in(loop)) for part in parts)
 
 
 def in_loops(module: Module) -> Iterator[tuple[Call, Site]]:

@@ -47,8 +47,10 @@ def check(module: Module) -> Iterator[Finding]:
 
     The order is: clear, `backward()`, `unscale_`, clip, step the optimizer, step the scheduler. Clearing just before
     the step leaves the weights unchanged. Clipping before `backward()` or after the step clips nothing, and clipping
-    scaled gradients clips far too much. A scheduler stepped first skips its first rate. Under `--preview`, also
-    a plain `optimizer.step()` after a scaled `backward()`, which applies gradients thousands of times too large.
+    scaled gradients clips far too much.
+
+    Only under `--preview`: a scheduler that is stepped first, which moves its schedule one step or epoch ahead; a plain
+    `optimizer.step()` after a scaled `backward()`, which applies gradients thousands of times too large.
 
     Bad:
     ```python
@@ -79,7 +81,8 @@ def check(module: Module) -> Iterator[Finding]:
 
     Fix: unsafe; moves the call, or inserts `unscale_`, when all is in one function.
     """
-    for wrong in (*cleared_too_late(module), *misplaced(module), *early_schedulers(module)):
+    shifts = list(early_schedulers(module))
+    for wrong in (*cleared_too_late(module), *misplaced(module), *shifts):
         call, anchor = wrong.call, wrong.anchor
         yield Finding(
             call,
@@ -88,6 +91,7 @@ def check(module: Module) -> Iterator[Finding]:
             related=[(anchor, _PLACES[wrong.remedy].format(call.title))] if anchor else [],
             fix=partial(_reorder, module, wrong),
             cause=anchor,
+            preview=wrong in shifts,
         )
     yield from _scaled_gradients_stepped(module)
 
@@ -194,6 +198,10 @@ def early_schedulers(module: Module) -> Iterator[Misplaced]:
         own = (s.call for s in steps.between(module, call.time, loop.end) if _belongs(s, scheduler, optimizer))
         later = next((step for step in own if call.precedes(step)), None)
         if later is None or _may_have_stepped(module, call, scheduler, optimizer):
+            continue
+        # Where another arm steps the optimizer first, this arm leaves that to a hook or an engine.
+        earlier = steps.between(module, loop.time, call.time)
+        if any(_belongs(step, scheduler, optimizer) and step.call.excludes(call) for step in earlier):
             continue
         if call.accompanies(later) or not repetition.is_conditional_on_count(call, loop):
             problem = "steps the scheduler before the optimizer, which skips the first learning rate"

@@ -7,6 +7,7 @@ import libcst as cst
 from mllint.api import Finding, Module, Op, Patch, Premise, Severity, Value, codemods, rule, syntax
 from mllint.domain import axes, operations
 from mllint.domain.axes import Axis, Layout
+from mllint.queries import excuses
 
 
 class Move(NamedTuple):
@@ -19,7 +20,7 @@ class Move(NamedTuple):
     """The length of that axis, as the reshape is given it."""
 
 
-@rule("MLL707", "reshape-as-transpose", Severity.ERROR, preview=True)
+@rule("MLL707", "reshape-as-transpose", Severity.ERROR, preview=True, unless=(excuses.in_test,))
 def check(module: Module) -> Iterator[Finding]:
     """A reshape is used to put axes in another order.
 
@@ -48,7 +49,7 @@ def check(module: Module) -> Iterator[Finding]:
 
     Not reported: splitting or merging neighbouring axes; axes of size 1, or of equal literal sizes; an unknown call or
     `rearrange` since the sizes were read; a reshape that is undone after only elementwise work; fresh noise or zeros;
-    one name for two axes.
+    one name for two axes; tests.
 
     Fix: unsafe; a pure reordering of a torch tensor or a NumPy array becomes `permute` or `transpose`.
     """
@@ -82,7 +83,8 @@ def _move(value: Value) -> Move | None:
         return None
     array = axes.operands(value)[0]
     before, after = axes.of(array), axes.of(value)
-    if after.rank != len(sizes):
+    # Sizes that are unpacked show the rank. Where ours differs, we have lost track of the axes.
+    if after.rank != len(sizes) or (array.unpacked_rank and array.unpacked_rank != before.rank):
         return None
     open_sizes = [axis for axis, size in zip(after.axes, sizes, strict=True) if size.constant == -1]
     for place, axis in enumerate(after.axes):

@@ -9,6 +9,12 @@ from mllint.queries import gradients, liveness, outputs, purpose, steps
 from mllint.queries.module import remembered
 
 _PICKS = (Op.GATHER, Op.ITEM, Op.TAKE_ALONG_AXIS)
+_BOUNDED = (Op.TANH, Op.SIGMOID, Op.SOFTMAX, Op.NORMALIZE, Op.COSINE_SIMILARITY, Op.SIN, Op.COS, Op.RELU6)
+_PRODUCTS = (Op.MULTIPLY, Op.MATMUL, Op.MM, Op.BMM, Op.MV, Op.DOT, Op.EINSUM)
+_SUMS = (Op.ADD, Op.SUBTRACT, Op.NEGATIVE, Op.SUM, Op.MEAN)
+_WRITTEN = (Op.LITERAL, Op.CONTAINER, Op.EXTERNAL, Op.SLICE)
+_MILD_SCALE = 15
+"""A sigmoid rounds to 1 from about 17 in float32."""
 
 
 @rule("MLL702", "unstable-log-softmax", Severity.WARNING)
@@ -35,12 +41,16 @@ def check(module: Module) -> Iterator[Finding]:
     ```
 
     Not reported: a clamp or an epsilon between the two; a log that no gradient passes through; the chance of an action
-    that the same policy has just drawn; a rate that is one learned number; NumPy code.
+    that the same policy has just drawn; a rate that is one learned number; logits that are written out or drawn at
+    random, and never differentiated; NumPy code.
+
+    Only under `--preview`: float64 logits, and logits made from a `tanh`, a cosine or a normalised vector.
 
     Fix: unsafe; uses `log_softmax` or `log_sigmoid`, when the two calls are nested.
     """
     for log, activation in logs_of_probabilities(module):
         loss = gradients.flows_back_to(module, log)
+        logits = next((part for part in activation.inputs if part.role is not Role.MODEL), activation)
         can_underflow = not _is_learned_rate(activation) and not _is_chance_of_own_draw(module, log, activation)
         yield Finding(
             log,
@@ -48,12 +58,48 @@ def check(module: Module) -> Iterator[Finding]:
             f"use the fused `log_{activation.op}` on the logits",
             because=[
                 Premise(f"this {activation.op} can round to 0 or 1", can_underflow, activation),
+                Premise("training moves the logits", gradients.reaches_loss(module, log) or not _is_made_up(logits)),
                 Premise("a gradient passes through the log", True if loss or _is_likelihood(log) else None),
             ],
             harm=(loss.site, "the NaN reaches the weights from this loss") if loss and not loss.function else None,
             fix=partial(_fuse, log, activation),
             cause=activation,
+            preview=logits.op is Op.DOUBLE or logits.dtype == "float64" or _is_held_in_range(logits),
         )
+
+
+def _is_made_up(logits: Value) -> bool:
+    """Example numbers: no argument, weight or model goes into them."""
+    return all(
+        part.role is None and (part.op in _WRITTEN or part.op in operations.EFFECTS) for part in flow.sources(logits)
+    )
+
+
+def _is_held_in_range(value: Value, depth: int = 0) -> bool:
+    """Whether it is bounded, or a product with a unit vector, and no low temperature sharpens it."""
+    if value.op in _BOUNDED:
+        return True
+    arrays = [part for part in value.inputs if not part.is_constant]
+    if not arrays or depth > 10:
+        return False
+    if value.op is Op.ITEM or value.op in operations.LAYOUT_ONLY:
+        return _is_held_in_range(arrays[0], depth + 1)
+    if value.op in _SUMS:
+        return all(_is_held_in_range(part, depth + 1) for part in arrays)
+    if value.op in _PRODUCTS and len(arrays) > 1:
+        held = [_is_held_in_range(part, depth + 1) for part in arrays]
+        return all(held) or (value.op is not Op.MULTIPLY and any(map(_is_unit_vector, arrays)))
+    factor = next((part.constant for part in value.inputs if part.is_constant), None)
+    if value.op not in (Op.MULTIPLY, Op.DIVIDE) or not isinstance(factor, int | float) or not factor:
+        return False
+    scale = factor if value.op is Op.MULTIPLY else 1 / factor
+    return abs(scale) <= _MILD_SCALE and _is_held_in_range(arrays[0], depth + 1)
+
+
+def _is_unit_vector(value: Value) -> bool:
+    while value.inputs and (value.op is Op.ITEM or value.op in operations.LAYOUT_ONLY):
+        value = value.inputs[0]
+    return value.op is Op.NORMALIZE
 
 
 def _is_likelihood(log: Value) -> bool:

@@ -6,6 +6,8 @@ import re
 from collections.abc import Set
 from typing import TYPE_CHECKING
 
+from mllint.libraries.shared.requirements import BOUND, declarations
+
 if TYPE_CHECKING:
     from mllint.source.project import Imports
 
@@ -13,12 +15,10 @@ _ONLY_IN_2 = frozenset({"tf_keras", "tensorflow.python.keras", "tensorflow.compa
 _ONLY_IN_3 = frozenset({"keras.ops", "keras.random", "keras.src", "keras.Variable", "keras.config"})
 _IN_BOTH = frozenset({"tensorflow.keras", "keras.backend"})
 """How code of either age is written."""
-_DECLARATIONS = ("requirements.txt", "pyproject.toml", "setup.py", "setup.cfg", "environment.yml", "Pipfile")
 _REQUIREMENT = re.compile(
     r"""(?im)(?:^|[\s"'\[,])(keras|tensorflow)(?:[-_](?:gpu|cpu|macos))?(?:\[[\w,-]*\])?\s*(?:=\s*["'])?"""
     r"((?:\s*,?\s*(?:[<>=~^]=?)\s*\d[\d.*]*|\d[\d.*]*(?=[\"']))+)"
 )
-_BOUND = re.compile(r"([<>=~^]*)\s*(\d+)(?:\.(\d+))?[\d.*]*")
 _FIRST_WITH_KERAS_3 = {"keras": (3, 0), "tensorflow": (2, 16)}
 
 
@@ -28,8 +28,7 @@ def major_version(path: str, spellings: Set[str], imports: Imports) -> int | Non
         return 2
     if spellings & _ONLY_IN_3:
         return 3
-    texts = (found[1] for name in _DECLARATIONS if (found := imports.data_file(path, name)))
-    declared = {version for text in texts for version in _declared(text.decode("latin-1").replace("\0", ""))}
+    declared = {version for text in declarations(path, imports) for version in _declared(text)}
     if declared:
         return declared.pop() if len(declared) == 1 else None
     return None if spellings & _IN_BOTH else 3
@@ -37,9 +36,9 @@ def major_version(path: str, spellings: Set[str], imports: Imports) -> int | Non
 
 def _declared(text: str) -> set[int]:
     versions = set()
-    for package, bounds in _REQUIREMENT.findall(re.sub(r"#.*", "", text)):
+    for package, bounds in _REQUIREMENT.findall(text):
         first = _FIRST_WITH_KERAS_3[package.lower()]
-        for operator, major, minor in _BOUND.findall(bounds):
+        for operator, major, minor in BOUND.findall(bounds):
             bound = (int(major), int(minor or 0))
             if bound >= first and not operator.startswith("<"):
                 versions.add(3)
