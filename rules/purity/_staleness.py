@@ -69,7 +69,15 @@ class Stale(NamedTuple):
             fix=fix,
             cause=self.change if module.owns(self.change) else built,
             subject=self.subject,
+            preview=self.replay is None and not self.is_attribute and _is_plain_setter(self.change),
         )
+
+
+def _is_plain_setter(change: Site) -> bool:
+    """A free function that only stores its argument is most often called once, before anything is traced."""
+    if not isinstance(change, Write) or change.activation is None or change.augments:
+        return False
+    return change.activation.is_entry and change.activation.function.owner is None and change.value.op is Op.PARAMETER
 
 
 def _traced_name(application: Application) -> str:

@@ -8,7 +8,7 @@ from mllint.domain.events import Call, Write
 from mllint.domain.kinds import Role
 from mllint.domain.ops import Op
 from mllint.domain.rows import Action, Trait
-from mllint.domain.values import Value
+from mllint.domain.values import Instance, Value
 from mllint.queries import excuses, flow, purity, purpose, repetition
 
 from . import _staleness
@@ -129,8 +129,19 @@ def _is_scratch(module: Module, write: Write, trace: Application) -> bool:
         return False
     traced = {read.node for read in own} | {other.node for other in flow.writes_to(module, write.owner)}
     mentions = (node for node in syntax.walk(write.tree.module) if type(node) is cst.Attribute)
-    is_read_elsewhere = any(node.attr.value == write.key and node not in traced for node in mentions)
+    others = (node for node in mentions if node.attr.value == write.key and node not in traced)
+    is_read_elsewhere = any(not _is_of_another_class(node, write) for node in others)
     return not is_read_elsewhere or any(read.activation is not write.activation for read in own)
+
+
+def _is_of_another_class(mention: cst.Attribute, write: Write) -> bool:
+    """`self.x` in a class that the written object is no instance of."""
+    cls = write.owner.cls if type(write.owner) is Instance else None
+    around = next((node for node in write.tree.ancestors(mention) if type(node) is cst.ClassDef), None)
+    if cls is None or around is None or syntax.dotted(mention.value) != "self":
+        return False
+    is_subclass = any(syntax.dotted(base.value) == cls.node.name.value for base in around.bases)
+    return not is_subclass and all(base.node is not around for base in cls.lineage)
 
 
 def _is_own_copy(write: Write, owner: Value, trace: Application) -> bool:

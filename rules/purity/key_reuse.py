@@ -65,7 +65,9 @@ def check(module: Module) -> Iterator[Finding]:
     ```
 
     A key that is drawn from and also split repeats nothing, nor does one that goes to `normal` and to `randint`, which
-    splits it inside (correlation below 0.03). JAX advises against both, and only `--preview` reports them.
+    splits it inside (correlation below 0.03). JAX advises against both, and only `--preview` reports them. It is also
+    needed for two splits in one function whose equal parts go to unseen code, for a draw that a `lax.cond` may skip,
+    and for a newly split key that is drawn from and handed back, unless a loop is seen to go on with it.
 
     Not reported: numbers that never meet; bits that are repeated on purpose, to treat several arrays alike, to compare
     two results, in a custom gradient, or for each evaluation or run of a sweep; a notebook's example data; tests.
@@ -155,7 +157,7 @@ def _twice(module: Module, first: Draw, second: Draw) -> Finding:
         harm=(meeting, "the numbers of both uses meet here") if meeting else None,
         cause=earlier,
         subject=_subject(second.key, uses[1]),
-        preview=not repeats,
+        preview=not repeats or (first.way is None and second.way is None and [earlier, site] == uses),
     )
 
 
@@ -280,7 +282,14 @@ def _each_time(module: Module, draw: Draw, loop: Loop, key: Key, use: Call) -> F
         harm=(harm, "the numbers of all iterations meet here") if harm else None,
         cause=loop,
         subject=key.bits,
+        preview=_is_picked_by_turn(draw, loop),
     )
+
+
+def _is_picked_by_turn(draw: Draw, loop: Loop) -> bool:
+    """Under a `lax.cond` or `lax.switch` whose choice each iteration makes anew, the draw may count only once."""
+    choices = (guard.subject for guard in repetition.guards_within(draw.call, loop))
+    return any(type(choice) is Call and choice.args and choice.args[0].made_in(loop) for choice in choices)
 
 
 def _may_hold_once(condition: Condition) -> bool:
@@ -386,6 +395,7 @@ def _handed_back(module: Module, draw: Draw) -> Iterator[Finding]:
                 returned = (part.unwrapped for part in flow.spelled_out(value)) if type(value) is Container else ()
                 if use.precedes(site) and key.value in returned:
                     is_direct = use.activation is activation
+                    is_split_next = use is draw.call and key.is_split and key.value.is_within(activation)
                     # Beside `jax.random` the wrong key is returned; before other code a split is missing.
                     yield Finding(
                         site if is_direct and use.name.startswith("jax.random.") else flow.caller_in(use, activation),
@@ -399,6 +409,7 @@ def _handed_back(module: Module, draw: Draw) -> Iterator[Finding]:
                         harm=(site, "it is handed back here"),
                         cause=use,
                         subject=key.bits,
+                        preview=is_split_next and not activation.call.loops,
                     )
 
 

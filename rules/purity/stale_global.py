@@ -50,7 +50,8 @@ def check(module: Module) -> Iterator[Finding]:
         rate *= 0.5
     ```
 
-    A later call must be able to run the old trace, and the trace must compute with the value.
+    A later call must be able to run the old trace, and the trace must compute with the value. Only `--preview`
+    reports a global whose one change is in a setter that nothing is seen to call.
 
     Not reported: `tf.Variable.assign`; a notebook that only shows the effect.
 

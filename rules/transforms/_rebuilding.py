@@ -14,10 +14,12 @@ from mllint.domain.values import Bound
 from mllint.queries import purpose, repetition
 from mllint.queries.module import remembered
 from mllint.queries.repetition import Pace
+from mllint.source import syntax
 
 from . import _caches
 
 _ONE_OFF = words("export save convert benchmark profile shard reshard")
+_BINDINGS = words("staticmethod classmethod property")
 
 
 class Rebuilt(NamedTuple):
@@ -78,6 +80,40 @@ def steps(module: Module, rebuilt: Rebuilt) -> list[tuple[Site, str]]:
         (rebuilt.built, "it is built here"),
         *((site, "the same call rebuilds this too") for site in others.values()),
     ]
+
+
+def may_not_matter(module: Module, rebuilt: Rebuilt) -> bool:
+    """Whether the compile may be cached after all, or be small beside the rest of an iteration."""
+    built, loop = rebuilt.built, rebuilt.loop
+    return loop is not None and (_may_be_staged(built) or _has_heavier_work(module, built, loop))
+
+
+def _may_be_staged(built: Transformed) -> bool:
+    """A project's own decorator often applies `jit` or `pmap` in a way that cannot be followed."""
+    decorators = (item for a in built.stack() for item in getattr(a.function.node, "decorators", ()))
+    return built.transform.control_flow and any(syntax.dotted(item.decorator) not in _BINDINGS for item in decorators)
+
+
+def _has_heavier_work(module: Module, built: Transformed, loop: Loop) -> bool:
+    """Each iteration also draws figures, or passes a state round a long loop of its own, as a sampler does."""
+    figures = flow.during(_plots(module), loop)
+    if any(repetition.pace(call, loop) is Pace.EVERY_STEP for call in figures):
+        return True
+    own = {inner for site in (built, *(use.call for use in _caches.uses(built))) for inner in site.loops}
+    return any(
+        inner not in own
+        and inner.activation is loop.activation
+        and inner.is_python
+        and repetition.is_long(inner)
+        and repetition.pace(inner, loop) is Pace.EVERY_STEP
+        and repetition.starts_training(module, inner, loop)
+        for inner in flow.during(module.record.loops, loop)
+    )
+
+
+@remembered
+def _plots(module: Module) -> list[Call]:
+    return sorted(module.calls_under("matplotlib."), key=lambda call: call.time)
 
 
 def _is_worth_a_note(built: Transformed) -> bool:

@@ -46,7 +46,8 @@ def check(module: Module) -> Iterator[Finding]:
     ```
 
     The loop must run at the pace of the steps. That leaves out loops over layers, seeds, settings and new models,
-    periodic logging, and one compile beside a long inner loop.
+    periodic logging, and one compile beside a long inner loop. Only `--preview` reports it in a loop that also
+    plots or runs a sampler's loop, and for control flow in a function that a decorator may compile.
 
     Not reported: traced code; builds that are kept for next time; forms that stay cached (see MLL203).
 
@@ -67,4 +68,5 @@ def check(module: Module) -> Iterator[Finding]:
                 related=[(built, "it is built here")],
                 harm=_caches.first_use(built, "this call compiles"),
                 fix=partial(_hoisting.hoist, module, rebuilt),
+                preview=_rebuilding.may_not_matter(module, rebuilt),
             )

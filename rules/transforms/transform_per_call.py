@@ -52,7 +52,7 @@ def check(module: Module) -> Iterator[Finding]:
     ```
 
     Not reported: factories that return or store the transform; a function that compiles the step of its own long loop;
-    all that MLL201 leaves alone.
+    all that MLL201 leaves alone. What MLL201 leaves to `--preview` needs it here too.
 
     Fix: hoists the transform to the module, under a private name. That is safe as for MLL201, if no other file can set
     a global that it reads. Or else, unsafe, to `__init__`, unless the object is pickled or copied.
@@ -75,4 +75,5 @@ def check(module: Module) -> Iterator[Finding]:
                 fix=partial(_hoisting.hoist, module, rebuilt),
                 cause=None if is_own_fault else rebuilt.loop,
                 subject=rebuilt.hot_call,
+                preview=_rebuilding.may_not_matter(module, rebuilt),
             )

@@ -5,6 +5,7 @@ from typing import NamedTuple
 from mllint.api import Finding, Module, Premise, Severity, rule, syntax
 from mllint.domain.context import Application, Loop
 from mllint.domain.kinds import Role
+from mllint.domain.ops import Op
 from mllint.domain.values import Container, Instance, Value
 from mllint.libraries.shared import transforms
 from mllint.queries import repetition, statics
@@ -52,6 +53,9 @@ def check(module: Module) -> Iterator[Finding]:
         scaled(tf.ones(3), tf.constant(float(step)))
     ```
 
+    Only `--preview` reports an argument that is marked static and may take few values: an index into a collection, or a
+    size that `.item()` reads.
+
     Not reported: values that change only between seeds, settings or whole runs; functions with an `input_signature`.
 
     Fix: unsafe; passes a number as a tensor or array, for `tf.function` and `filter_jit`, when the function only
@@ -79,7 +83,20 @@ def check(module: Module) -> Iterator[Finding]:
             ],
             fix=partial(_calling.pass_as_array, module, application, argument),
             cause=loop,
+            preview=not application.transform.python_is_static and _may_take_few_values(culprit, loop),
         )
+
+
+def _may_take_few_values(number: Value, loop: Loop) -> bool:
+    """Indices and sizes are made static on purpose, and each is compiled once however often it comes back."""
+    if not number.is_python_number:
+        return False
+    if number.call is not None and number.call.method == "item":
+        return True
+    if number.dtype == "float" or loop.iterable is None:
+        return False
+    bounds = (*loop.iterable.inputs, *(loop.iterable.call.values if loop.iterable.call else ()))
+    return any(bound.op is Op.SIZE for bound in bounds)
 
 
 def varying_arguments(module: Module) -> Iterator[VaryingArgument]:
