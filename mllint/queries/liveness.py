@@ -110,8 +110,14 @@ def _own_status(value: Value) -> Status | None:
 
 
 def _rewraps_a_loss(leaf: Value) -> bool:
+    if purpose.in_constructor(leaf):
+        return False  # a weight that starts from a number
     parts = flow.sources(leaf, stop=lambda part: part is not leaf and part.op not in _AROUND_A_TOTAL)
-    return bool(leaf.inputs) and (is_total(leaf.inputs[0]) or any(part.op is Op.SCALAR for part in parts))
+    return bool(leaf.inputs) and (is_total(leaf.inputs[0]) or any(map(_is_read_off_a_tensor, parts)))
+
+
+def _is_read_off_a_tensor(value: Value) -> bool:
+    return value.op is Op.SCALAR and not (value.call is not None and value.call.name.startswith("math."))
 
 
 def _is_constant(value: Value) -> bool:

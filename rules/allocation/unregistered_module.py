@@ -72,6 +72,7 @@ def check(module: Module) -> Iterator[Finding]:
             f"use `nn.{holder}`",
             because=[
                 Premise("the layers are there to be run", _may_be_run(module, write)),
+                Premise("no method registers them later", write.key not in _registered_in_loops(module)),
                 Premise("no unseen code registers them", None if _escapes(module, write, container, item) else True),
             ],
             harm=(item, f"the module's `parameters()` and `state_dict()` leave out `{item.label}`"),
@@ -161,6 +162,14 @@ def _escapes(module: Module, write: Write, container: Container, item: Value) ->
         return True
     escapes = module.escapes.of(container, after=write, during=write.activation) if write.activation else ()
     return any(write.owner in escape.values or container in escape.values for escape in escapes)
+
+
+@remembered
+def _registered_in_loops(module: Module) -> set[str]:
+    """The attributes that a loop goes over in order to register what they hold."""
+    loops = {loop.node for call in module.calls_with(Trait.REGISTERS) for loop in call.local_loops}
+    nodes = (node for loop in loops if type(loop) is cst.For for node in syntax.walk(loop.iter))
+    return {node.attr.value for node in nodes if type(node) is cst.Attribute}
 
 
 def _is_handed_on(module: Module, item: Value) -> bool:

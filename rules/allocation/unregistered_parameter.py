@@ -8,6 +8,7 @@ from mllint.api import (
     Module,
     Op,
     Patch,
+    Premise,
     Severity,
     Value,
     Write,
@@ -17,7 +18,7 @@ from mllint.api import (
     syntax,
 )
 from mllint.domain import operations
-from mllint.queries import conversions, ownership
+from mllint.queries import conversions, devices, ownership, purpose
 
 from . import _registering
 
@@ -52,7 +53,9 @@ def check(module: Module) -> Iterator[Finding]:
     ```
 
     Not reported: operations inside the constructor; a cast or move to what the Parameter already is, which returns it
-    unchanged; frozen Parameters.
+    unchanged; frozen Parameters; a placeholder that another method replaces.
+
+    Only under `--preview`: a move of data that is not seen to be on the CPU.
 
     Fix: unsafe; moves the operation inside the constructor, unless the attribute is later assigned or written in place.
     """
@@ -61,9 +64,26 @@ def check(module: Module) -> Iterator[Finding]:
             write,
             f"`{write.label}` gets the result of an operation on a Parameter, so it is not registered or trained",
             "apply the operation inside `nn.Parameter(...)`",
+            because=[Premise("the module goes on using it", not _is_placeholder(module, write))],
             related=[(parameter, "only this is a Parameter")],
             fix=partial(_move_inside, module, write, parameter),
+            preview=_may_be_there_already(write.value, parameter),
         )
+
+
+def _may_be_there_already(result: Value, parameter: Value) -> bool:
+    return devices.is_move(result) and parameter in result.inputs and not devices.is_on_host(parameter)
+
+
+def _is_placeholder(module: Module, write: Write) -> bool:
+    """A later method computes the attribute anew, without reading it."""
+    for other in flow.writes_to(module, write.owner):
+        if other.key == write.key and purpose.in_constructor(write) and not purpose.in_constructor(other):
+            parts = list(flow.sources(other.value))
+            is_new_weight = any(part.op is Op.PARAMETER_OF and not purpose.in_constructor(part) for part in parts)
+            if not is_new_weight and not any(part is write.value or part.key == write.key for part in parts):
+                return True
+    return False
 
 
 def transformed_parameters(module: Module) -> Iterator[tuple[Write, Value]]:

@@ -24,7 +24,8 @@ from mllint.api import (
 from mllint.domain import operations
 from mllint.domain.operations import Effect
 from mllint.domain.rows import Action, Trait
-from mllint.queries import conversions
+from mllint.queries import conversions, devices
+from mllint.queries.liveness import Flow, status
 from mllint.queries.module import remembered
 from mllint.source.positions import Positions
 from mllint.source.tree import Tree
@@ -77,6 +78,9 @@ def check(module: Module) -> Iterator[Finding]:
     nothing reads again; an operation that would change nothing if it were assigned; a notebook cell's last line; code
     that expects an exception.
 
+    Only under `--preview`: a move of a tensor that is not seen to be on the CPU, and a `detach()` of one that is not
+    seen to come from a model.
+
     Fix: unsafe; assigns the result back. There is none for a Parameter or an immutable holder, nor for a new shape or
     an unusual dtype, which the code after it may not expect.
     """
@@ -97,7 +101,20 @@ def check(module: Module) -> Iterator[Finding]:
             ],
             harm=(read, f"this still gets the old `{name}`") if read else None,
             fix=partial(_assign, module, call, target, value),
+            preview=_may_be_idle(module, call),
         )
+
+
+def _may_be_idle(module: Module, call: Call) -> bool:
+    """Moves and detaches are often written just in case, of tensors that need neither."""
+    tensor = call.receiver
+    if tensor is None:
+        return False
+    if call.method == "detach":
+        outputs = (Op.FORWARD, Op.LOSS, Op.CALL, Op.CARRIED)
+        parts = flow.sources(tensor, stop=lambda part: part.op in (Op.DATA, Op.DETACH, Op.GRADIENT))
+        return status(module, tensor).flow <= Flow.CUT or not any(part.op in outputs for part in parts)
+    return devices.is_move(call.result) and not devices.is_on_host(tensor)
 
 
 def dropped(module: Module) -> Iterator[tuple[Call, cst.BaseExpression | None]]:
@@ -140,7 +157,9 @@ def _is_array(module: Module, value: Value, call: Call) -> bool:
     maker = value.call.title.rpartition(".")[2] if value.op is Op.CALL and value.call else ""
     if type(value) is Instance or maker[:1].isupper() or value.library == "pandas":
         return False
-    is_computed = call.result is not value and (
+    # Sets and many other objects have `copy`, `add` and `-` too.
+    may_be_other = value.op is Op.COPY or (call.method == "add" and value.op in (Op.SUBTRACT, Op.LOGICAL))
+    is_computed = (call.result is not value and not may_be_other) and (
         value.op in (Op.FORWARD, Op.LOSS) or operations.EFFECTS.get(value.op) not in (None, Effect.CAST)
     )
     if value.is_array or is_computed or call.method in operations.ARRAY_METHODS:

@@ -19,7 +19,8 @@ from mllint.api import (
     rule,
 )
 from mllint.domain.rows import Action
-from mllint.queries import ownership, purpose
+from mllint.queries import gradients, ownership, purpose
+from mllint.queries.module import remembered
 
 
 @rule("MLL605", "dropout-ignores-mode", Severity.ERROR)
@@ -50,7 +51,8 @@ def check(module: Module) -> Iterator[Finding]:
     ```
 
     Not reported: calls under `if self.training`; an explicit `training=`; classes and methods named for Monte Carlo or
-    Bayesian use; methods other than `forward` that run under `no_grad`; a module that nothing can use.
+    Bayesian use; methods other than `forward` that run under `no_grad`; noise for a target, in a method's own
+    `with no_grad()` block; a module that nothing can use, or that a training script defines and never names.
 
     Fix: unsafe; adds `training=self.training`, or makes the attention's rate depend on it.
     """
@@ -71,14 +73,29 @@ def check(module: Module) -> Iterator[Finding]:
                 f"pass a rate of 0.0 unless `{mode}`"
                 if is_attention
                 else f"pass `training={mode}`, or use `nn.Dropout`",
-                because=[Premise("the module is used, or can be", _is_usable(method))],
+                because=[
+                    Premise("the module is used, or can be", _is_usable(method) and not _is_left_over(module, method))
+                ],
                 fix=partial(_follow_mode, call, mode),
             )
 
 
 def _samples_on_purpose(call: Call, method: Activation) -> bool:
     is_own_routine = call.context.no_grad and not any(purpose.is_forward(a.function) for a in call.stack())
-    return is_own_routine or purpose.is_monte_carlo(method.function)
+    is_switched_off_here = call.context.no_grad and not method.call.context.no_grad and not method.function.no_grad
+    return is_own_routine or is_switched_off_here or purpose.is_monte_carlo(method.function)
+
+
+def _is_left_over(module: Module, method: Activation) -> bool:
+    cls = method.function.owner
+    if cls is None or cls.node.decorators or not module.owns(cls):
+        return False
+    return _trains_as_script(module) and module.tree.text.count(cls.node.name.value) == 1
+
+
+@remembered
+def _trains_as_script(module: Module) -> bool:
+    return any(not any(caller.is_entry for caller in call.stack()) for call in gradients.backward_calls(module))
 
 
 def _is_usable(method: Activation) -> bool:

@@ -17,6 +17,7 @@ from mllint.api import (
     flow,
     rule,
 )
+from mllint.domain.context import Loop
 from mllint.domain.events import Use
 from mllint.queries import purpose, repetition
 from mllint.queries.module import remembered
@@ -59,7 +60,8 @@ def check(module: Module) -> Iterator[Finding]:
     nn.utils.clip_grad_norm_(weights, 1.0)
     ```
 
-    Not reported: lists; a generator that is made again before each use; `next()`, and a loop that breaks off.
+    Not reported: lists; a generator that is made again before each use, or for each item of a collection;
+    `next()`, and a loop that breaks off.
 
     Fix: unsafe; makes the generator a list, unless it is also given to `next`.
     """
@@ -131,12 +133,24 @@ def _comes_first(first: Use, second: Use) -> bool:
 
 def _is_repeated(module: Module, use: Use, generator: Value) -> bool:
     for loop in use.loops:
-        if loop not in generator.context.loops and not repetition.happens_once(use, loop):
+        if (
+            loop not in generator.context.loops
+            and not _has_one_each(use, generator, loop)
+            and not repetition.happens_once(use, loop)
+        ):
             is_renewed = any(write.is_within(loop) for write in _replacements(module).get(generator, ()))
             if not is_renewed:
                 return True
     step = purpose.per_batch_caller(use)
     return step is not None and step not in generator.stack() and not repetition.happens_once(use, step)
+
+
+def _has_one_each(use: Use, generator: Value, loop: Loop) -> bool:
+    """Whether each round of the loop takes another generator out of a collection."""
+    is_one_of_many = any(maker not in use.loops for maker in generator.context.loops)
+    collection = loop.iterable
+    is_listed = collection is not None and flow.depends_on(collection, generator)
+    return is_listed or (is_one_of_many and loop is use.loops[-1])
 
 
 def _make_list(module: Module, generator: Value) -> Patch | None:
