@@ -2,10 +2,12 @@
 
 import builtins
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from mllint.diagnostics import Diagnostic, Severity
+from mllint.source import syntax
+from mllint.source.scope import COMPREHENSIONS
 from mllint.source.tree import Tree
 
 
@@ -22,8 +24,24 @@ class Faults(NamedTuple):
 
 
 def faults_of(tree: Tree, diagnostics: Iterable[Diagnostic]) -> Faults:
-    unbound = {name for scope in tree.scopes.values() for name in scope.reads if scope.owner(name) is None}
     return Faults(
         Counter(found.code for found in diagnostics if found.severity is not Severity.NOTE),
-        frozenset(unbound - vars(builtins).keys()),
+        frozenset(_unbound_names(tree)).difference(vars(builtins)),
     )
+
+
+def _unbound_names(tree: Tree) -> Iterator[str]:
+    """Those that nothing binds, and those that their own scope reads before it binds them."""
+    order = {id(node): number for number, node in enumerate(syntax.walk(tree.module))}
+    for scope in tree.scopes.values():
+        is_in_order = not scope.is_class and type(scope.node) not in COMPREHENSIONS
+        for name, reads in scope.reads.items():
+            owner = scope.owner(name)
+            if owner is None:
+                yield name
+            elif owner is scope and is_in_order:
+                first_read, first_binding = (
+                    min(order.get(id(n), 0) for n in ns) for ns in (reads, scope.bindings[name])
+                )
+                if first_read < first_binding:
+                    yield name
