@@ -187,11 +187,10 @@ def test_mll605_functional_dropout_stays_on_after_eval():
 @pytest.mark.parametrize(
     ("library", "statement", "wanted"),
     [
-        ("torch", "x.to(torch.int32)", [0, 0]),
         ("torch", "x.masked_fill(torch.tensor([True, False]), 9.0)", [9.0, 0.5]),
         ("jax.numpy", "x.at[0].set(9.0)", [9.0, 0.5]),
     ],
-    ids=["to", "masked_fill", "at-set"],
+    ids=["masked_fill", "at-set"],
 )
 def test_mll606_dropped_result_changes_nothing(library, statement, wanted):
     text = f"""
@@ -203,6 +202,18 @@ def test_mll606_dropped_result_changes_nothing(library, statement, wanted):
     """
     assert run(text).values == [0.5, 0.5]
     assert run(fixed(text, "MLL606")).values == wanted
+
+
+def test_mll606_dropped_cast_changes_nothing():
+    text = """
+        import torch
+
+        x = torch.ones(2, dtype=torch.float64)
+        x.to(torch.float32)
+        dtype = str((x + 1).dtype)
+    """
+    assert run(text).dtype == "torch.float64"
+    assert run(fixed(text, "MLL606")).dtype == "torch.float32"
 
 
 def test_mll606_dropped_apply_updates_never_trains():
