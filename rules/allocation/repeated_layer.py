@@ -39,7 +39,7 @@ def _asks_for_sharing(module: Module, finding: Finding) -> bool:
     return any(not _SHARING.isdisjoint(purpose.words_of(name)) for name in names)
 
 
-@rule("MLL308", "repeated-layer", Severity.ERROR, preview=True, needs={"torch"}, unless=(_asks_for_sharing,))
+@rule("MLL308", "repeated-layer", Severity.ERROR, needs={"torch"}, unless=(_asks_for_sharing,))
 def check(module: Module) -> Iterator[Finding]:
     """A multiplied list puts one layer into every slot.
 

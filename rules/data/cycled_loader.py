@@ -11,7 +11,7 @@ from mllint.queries.module import remembered
 _WRAPPERS = (Op.ITER, Op.ENUMERATE, Op.ZIP, Op.ISLICE, Op.CYCLE, Op.JOIN)
 
 
-@rule("MLL834", "cycled-loader", Severity.WARNING, preview=True, needs={"itertools"})
+@rule("MLL834", "cycled-loader", Severity.WARNING, needs={"itertools"})
 def check(module: Module) -> Iterator[Finding]:
     """`itertools.cycle` replays a loader's first epoch.
 

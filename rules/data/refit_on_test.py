@@ -10,7 +10,7 @@ from mllint.queries.module import remembered
 from . import _splits
 
 
-@rule("MLL832", "refit-on-test", Severity.ERROR, preview=True, needs={"sklearn"})
+@rule("MLL832", "refit-on-test", Severity.ERROR, needs={"sklearn"})
 def check(module: Module) -> Iterator[Finding]:
     """A scaler, projection or vectorizer is fitted again on the held-out part.
 

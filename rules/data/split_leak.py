@@ -12,7 +12,7 @@ from . import _splits
 _FEWER = ("down", "under", "major")
 
 
-@rule("MLL831", "split-leak", Severity.ERROR, preview=True, needs={"sklearn", "tensorflow", "keras"})
+@rule("MLL831", "split-leak", Severity.ERROR, needs={"sklearn", "tensorflow", "keras"})
 def check(module: Module) -> Iterator[Finding]:
     """Held-out rows reach training.
 

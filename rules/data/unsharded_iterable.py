@@ -26,7 +26,7 @@ _WRAPPERS = (Op.ITER, Op.ENUMERATE, Op.ZIP, Op.MAP, Op.FILTER, Op.REVERSED, Op.E
 _DRAWS = (Op.RAND, Op.RANDN, Op.RANDINT, Op.RANDPERM, Op.MULTINOMIAL, Op.RANDN_LIKE, Op.RAND_LIKE)
 
 
-@rule("MLL835", "unsharded-iterable", Severity.ERROR, preview=True, needs={"torch"})
+@rule("MLL835", "unsharded-iterable", Severity.ERROR, needs={"torch"})
 def check(module: Module) -> Iterator[Finding]:
     """Every loader worker yields the whole of an `IterableDataset`.
 

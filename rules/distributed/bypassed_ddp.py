@@ -13,7 +13,7 @@ from ._wrapping import Route, Use, feeds, routes, routes_of, uses
 _INNER = {Route.ORIGINAL, Route.UNWRAPPED}
 
 
-@rule("MLL803", "bypassed-ddp", Severity.ERROR, preview=True)
+@rule("MLL803", "bypassed-ddp", Severity.ERROR)
 def check(module: Module) -> Iterator[Finding]:
     """The loss comes from the model inside a DDP wrapper, so the ranks train apart.
 

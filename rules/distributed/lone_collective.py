@@ -29,7 +29,7 @@ class Lone(NamedTuple):
     guard: Guard | None
 
 
-@rule("MLL802", "lone-collective", Severity.ERROR, preview=True)
+@rule("MLL802", "lone-collective", Severity.ERROR)
 def check(module: Module) -> Iterator[Finding]:
     """A collective runs on some ranks only.
 

@@ -24,7 +24,7 @@ from mllint.queries.module import remembered
 from ._passes import Pass, preparation_of, sampler_of, sharding_samplers, shuffles, training_passes
 
 
-@rule("MLL801", "missing-set-epoch", Severity.WARNING, preview=True, needs={"torch"})
+@rule("MLL801", "missing-set-epoch", Severity.WARNING, needs={"torch"})
 def check(module: Module) -> Iterator[Finding]:
     """A `DistributedSampler` is never told the epoch, so it does not reshuffle.
 

@@ -15,7 +15,7 @@ _FARTHEST = 2000
 _DRAWS = ("rand", "normal", "uniform", "bernoulli", "multinomial", "permutation", "choice", "integers")
 
 
-@rule("MLL804", "unsharded-data", Severity.ERROR, preview=True, needs={"torch"})
+@rule("MLL804", "unsharded-data", Severity.ERROR, needs={"torch"})
 def check(module: Module) -> Iterator[Finding]:
     """The ranks of a distributed run do not divide the data.
 

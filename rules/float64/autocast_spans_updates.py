@@ -14,7 +14,7 @@ from mllint.queries.module import remembered
 from . import _autocast
 
 
-@rule("MLL404", "autocast-spans-updates", Severity.ERROR, preview=True, needs={"torch"})
+@rule("MLL404", "autocast-spans-updates", Severity.ERROR, needs={"torch"})
 def check(module: Module) -> Iterator[Finding]:
     """One `autocast` block holds an optimizer step and a later forward pass.
 

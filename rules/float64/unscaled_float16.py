@@ -10,7 +10,7 @@ from . import _autocast
 _SMALLEST_SCALE = 32
 
 
-@rule("MLL403", "unscaled-float16", Severity.WARNING, preview=True, needs={"torch"})
+@rule("MLL403", "unscaled-float16", Severity.WARNING, needs={"torch"})
 def check(module: Module) -> Iterator[Finding]:
     """A loss from float16 `autocast` is not scaled.
 

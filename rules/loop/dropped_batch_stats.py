@@ -7,7 +7,7 @@ from mllint.queries import excuses
 _CARRYING = (Op.ITEM, Op.ATTRIBUTE, Op.ELEMENT, Op.JOIN, Op.ARGUMENT, Op.IDENTITY)
 
 
-@rule("MLL614", "dropped-batch-stats", Severity.ERROR, preview=True, needs={"jax", "flax"}, unless=(excuses.in_test,))
+@rule("MLL614", "dropped-batch-stats", Severity.ERROR, needs={"jax", "flax"}, unless=(excuses.in_test,))
 def check(module: Module) -> Iterator[Finding]:
     """A Flax training step drops the new batch statistics.
 

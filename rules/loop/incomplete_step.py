@@ -34,7 +34,7 @@ _HOOKS = (
 )
 
 
-@rule("MLL613", "incomplete-step", Severity.ERROR, preview=True)
+@rule("MLL613", "incomplete-step", Severity.ERROR)
 def check(module: Module) -> Iterator[Finding]:
     """A training loop lacks its `backward()` or its step.
 

@@ -25,7 +25,7 @@ from mllint.queries import gradients, ownership
 from mllint.queries.module import remembered
 
 
-@rule("MLL612", "missing-training-flag", Severity.ERROR, preview=True, needs={"tensorflow", "keras"})
+@rule("MLL612", "missing-training-flag", Severity.ERROR, needs={"tensorflow", "keras"})
 def check(module: Module) -> Iterator[Finding]:
     """A Keras model is trained under a tape without `training=True`.
 

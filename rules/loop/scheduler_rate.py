@@ -33,7 +33,7 @@ _PER_EPOCH = "is sized in batches but stepped once an epoch, so it never gets pa
 _PER_BATCH = "is sized in epochs but stepped on every batch, so it runs out far too early"
 
 
-@rule("MLL610", "scheduler-rate", Severity.ERROR, preview=True)
+@rule("MLL610", "scheduler-rate", Severity.ERROR)
 def check(module: Module) -> Iterator[Finding]:
     """A schedule is sized in one unit and stepped in another.
 

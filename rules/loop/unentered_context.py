@@ -10,7 +10,7 @@ from mllint.domain.values import Instance
 from mllint.queries import purpose
 
 
-@rule("MLL611", "unentered-context", Severity.ERROR, preview=True)
+@rule("MLL611", "unentered-context", Severity.ERROR)
 def check(module: Module) -> Iterator[Finding]:
     """A context manager is made and never entered.
 

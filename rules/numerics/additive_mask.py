@@ -8,7 +8,7 @@ _FLOATS = ("float16", "float32", "float64")
 _MOVES = (Op.CLONE, Op.CONTIGUOUS, Op.CPU, Op.CUDA, Op.DETACH, Op.ITEM, Op.FROM_NUMPY, Op.TENSOR, Op.AS_TENSOR, Op.FLIP)
 
 
-@rule("MLL708", "additive-mask", Severity.ERROR, preview=True, needs={"torch"})
+@rule("MLL708", "additive-mask", Severity.ERROR, needs={"torch"})
 def check(module: Module) -> Iterator[Finding]:
     """Attention is given a float mask of zeros and ones, which hides nothing.
 

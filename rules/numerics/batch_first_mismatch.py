@@ -24,7 +24,7 @@ def _asks_to_mix_samples(module: Module, finding: Finding) -> bool:
     )
 
 
-@rule("MLL705", "batch-first-mismatch", Severity.ERROR, preview=True, needs={"torch"}, unless=(_asks_to_mix_samples,))
+@rule("MLL705", "batch-first-mismatch", Severity.ERROR, needs={"torch"}, unless=(_asks_to_mix_samples,))
 def check(module: Module) -> Iterator[Finding]:
     """A recurrent or attention layer runs along the batch axis.
 
