@@ -69,6 +69,10 @@ def check(module: Module) -> Iterator[Finding]:
     needed for two splits in one function whose equal parts go to unseen code, for a draw that a `lax.cond` may skip,
     and for a newly split key that is drawn from and handed back, unless a loop is seen to go on with it.
 
+    `--preview` is needed too where the repeat is often meant: one function that is given one key with different data,
+    a loop that gives the same inputs to several functions or trains anew on each turn, the loop of an evaluation, and a
+    used key in a returned dict when no caller is seen.
+
     Not reported: numbers that never meet; bits that are repeated on purpose, to treat several arrays alike, to compare
     two results, in a custom gradient, or for each evaluation or run of a sweep; a notebook's example data; tests.
 
@@ -157,8 +161,28 @@ def _twice(module: Module, first: Draw, second: Draw) -> Finding:
         harm=(meeting, "the numbers of both uses meet here") if meeting else None,
         cause=earlier,
         subject=_subject(second.key, uses[1]),
-        preview=not repeats or (first.way is None and second.way is None and [earlier, site] == uses),
+        preview=not repeats
+        or (first.way is None and second.way is None and [earlier, site] == uses)
+        or _may_treat_alike(first, second, earlier, site),
     )
+
+
+def _may_treat_alike(first: Draw, second: Draw, earlier: Site, later: Site) -> bool:
+    """One function gets the key twice with different data, as an image and its mask get the same crop."""
+    one, other = (
+        next((run for run in draw.call.stack() if run.call is site), None)
+        for draw, site in ((first, earlier), (second, later))
+    )
+    if one is None or other is None or first.call.node is not second.call.node:
+        return False
+    if one.function.node is not other.function.node or one.receiver is not other.receiver:
+        return False
+    if purpose.is_set_up(other.function) or purpose.is_initialiser(other.function):
+        return False
+    keys_and_sizes = {item for value in second.call.values for item in flow.held(value)}
+    keys_and_sizes.update(key.value for key in islice(second.key.lineage(), _LONGEST_LINEAGE))
+    pairs = zip((one.call.written or one.call).values, (other.call.written or other.call).values, strict=False)
+    return any(new is not old and new not in keys_and_sizes and not new.is_python_number for old, new in pairs)
 
 
 def _subject(key: Key, use: Call) -> object:
@@ -282,8 +306,48 @@ def _each_time(module: Module, draw: Draw, loop: Loop, key: Key, use: Call) -> F
         harm=(harm, "the numbers of all iterations meet here") if harm else None,
         cause=loop,
         subject=key.bits,
-        preview=_is_picked_by_turn(draw, loop),
+        preview=_is_picked_by_turn(draw, loop)
+        or _is_loop_of_evaluation(loop)
+        or _tries_functions(draw, loop)
+        or _trains_anew(module, loop),
     )
+
+
+def _is_loop_of_evaluation(loop: Loop) -> bool:
+    if loop.activation is None:
+        return False
+    function = loop.activation.function
+    return (
+        purpose.is_evaluation(function) and not _says_training(function.name) and not purpose.is_monte_carlo(function)
+    )
+
+
+def _says_training(name: str) -> bool:
+    return not {"train", "fit"}.isdisjoint(purpose.words_of(name))
+
+
+def _tries_functions(draw: Draw, loop: Loop) -> bool:
+    """Each turn calls another function, and unlike a stack of layers gives it nothing from the turn before."""
+    site = flow.caller_in(draw.call, loop.activation)
+    if not (isinstance(site, Call) and isinstance(site.node, cst.Call) and isinstance(loop.node, cst.For)):
+        return False
+    callee, target = site.node.func, loop.node.target
+    if not (isinstance(callee, cst.Name) and isinstance(target, cst.Name) and callee.value == target.value):
+        return False
+    sources = (source for value in site.values for source in flow.sources(value))
+    return not any(source.op is Op.CARRIED and source.made_in(loop) for source in sources)
+
+
+def _trains_anew(module: Module, loop: Loop) -> bool:
+    """Each turn calls a function that runs a whole training from fresh state."""
+    for inner in flow.during(module.record.loops, loop):
+        run = inner.activation
+        if run is None or run is loop.activation or not _says_training(run.name):
+            continue
+        is_whole = {"step", "batch", "epoch"}.isdisjoint(purpose.words_of(run.name))
+        if is_whole and repetition.starts_training(module, inner, loop):
+            return True
+    return False
 
 
 def _is_picked_by_turn(draw: Draw, loop: Loop) -> bool:
@@ -396,6 +460,7 @@ def _handed_back(module: Module, draw: Draw) -> Iterator[Finding]:
                 if use.precedes(site) and key.value in returned:
                     is_direct = use.activation is activation
                     is_split_next = use is draw.call and key.is_split and key.value.is_within(activation)
+                    rides_along = activation.is_entry and type(value) is Container and not value.items
                     # Beside `jax.random` the wrong key is returned; before other code a split is missing.
                     yield Finding(
                         site if is_direct and use.name.startswith("jax.random.") else flow.caller_in(use, activation),
@@ -409,7 +474,7 @@ def _handed_back(module: Module, draw: Draw) -> Iterator[Finding]:
                         harm=(site, "it is handed back here"),
                         cause=use,
                         subject=key.bits,
-                        preview=is_split_next and not activation.call.loops,
+                        preview=rides_along or (is_split_next and not activation.call.loops),
                     )
 
 
