@@ -162,7 +162,7 @@ def _as_chosen(run: Run, call: Call, result: Value, rest: list[Value]) -> Value:
     if out is not None and out.constant is not None:
         dtype, result.shape = out.dtype, out.shape
     elif given is not None and given.constant is not None:
-        dtype = dtypes.available(run, result.library, dtypes.named_by(given))
+        dtype = dtypes.available(run, result.library, dtypes.named_by(given, result.library))
     else:
         return result
     result.origin = None

@@ -65,7 +65,7 @@ def factory(run: Run, call: Call, result: Value, library: str, args: list[Value]
         args = args[1:]
     explicit = _explicit_dtype(call, args[1:2] if op in (Op.LOADTXT, Op.GENFROMTXT) else args[1:])
     if explicit is not None:
-        dtype = dtypes.named_by(explicit)
+        dtype = dtypes.named_by(explicit, library)
     elif op in (Op.ZEROS, Op.ONES, Op.EMPTY) and library != "torch" and len(args) > 1:
         dtype = None
     elif op in (Op.FULL, Op.FILL):
@@ -108,7 +108,7 @@ def like(run: Run, call: Call, result: Value, library: str, args: list[Value]) -
     explicit = _explicit_dtype(call, args[1:])
     source = args[0] if args else result
     result.weak = source.weak and explicit is None
-    dtype = dtypes.named_by(explicit) if explicit else _widen(run, library, promotion.content_dtype(source))
+    dtype = dtypes.named_by(explicit, library) if explicit else _widen(run, library, promotion.content_dtype(source))
     return _finish(run, call, result, library, dtype, None if "shape" in call.kwargs else shapes.of_contents(source))
 
 
@@ -121,7 +121,7 @@ def convert(run: Run, call: Call, result: Value, library: str, args: list[Value]
     if op is Op.NUMPY:
         library = "numpy"
     elif explicit is not None:
-        dtype = dtypes.named_by(explicit)
+        dtype = dtypes.named_by(explicit, library)
     elif op is Op.NEW_TENSOR and args:
         dtype = args[0].dtype
     elif len(args) > 1 and not op.endswith("Tensor"):

@@ -21,15 +21,16 @@ DEFAULT_DTYPE: FactKind[str] = FactKind("default dtype", derive=lambda world: "f
 _DEVICE_WORDS = ("device", "gpu", "rank", "cuda")
 
 
-def named_by(value: Value) -> str | None:
+def named_by(value: Value, library: str | None = None) -> str | None:
     """The dtype that an argument such as `np.float32`, `"float64"`, `float` or `x.dtype` stands for."""
+    python_float = "float32" if library == "tf" else "float64"
     if type(value) is External:
         last = value.name.rpartition(".")[2]
         if last == "float":
-            return "float32" if value.name.startswith("torch.") else "float64"
+            return "float32" if value.name.startswith("torch.") else python_float
         return operations.DTYPES.get(last)
     if type(value.constant) is str:
-        return "float64" if value.constant == "float" else operations.DTYPES.get(value.constant.rpartition(".")[2])
+        return python_float if value.constant == "float" else operations.DTYPES.get(value.constant.rpartition(".")[2])
     return value.inputs[0].dtype if value.key == "dtype" and value.inputs[0].is_array else None
 
 
@@ -61,7 +62,8 @@ def cast_target(call: Call, op: Op, args: list[Value]) -> str | None:
     target = call.kwargs.get("dtype") or next((arg for arg in args if not is_device(arg) or op is not Op.TO), None)
     if target is None:
         return None
-    return target.dtype if target.is_array and target.key != "dtype" else named_by(target)
+    library = "tf" if call.name.startswith("tensorflow.") else None
+    return target.dtype if target.is_array and target.key != "dtype" else named_by(target, library)
 
 
 def default_float(run: Run, library: str) -> str | None:

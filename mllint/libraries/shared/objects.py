@@ -34,7 +34,7 @@ def construct(run: Run, call: Call, row: Row, name: str) -> Value:
         _describe_model(run, call, instance)
     elif kind.role is Role.VARIABLE and (initial := call.argument(0, "initial_value", "value", "tensor")) is not None:
         given = call.kwargs.get("dtype")
-        dtype = dtypes.named_by(given) if given else promotion.content_dtype(initial)
+        dtype = dtypes.named_by(given, kind.library) if given else promotion.content_dtype(initial)
         instance.typed(kind.library, "float32" if dtype == "float" else dtype, shapes.of_contents(initial))
     elif kind.role is Role.OPTIMIZER:
         for value in _parameter_sources(call):

@@ -65,7 +65,10 @@ def promote(run: Run, result: Value, operands: Sequence[Value], *, strict: bool,
     shape = _product_shape(operands) if strict else broadcast(operands)
     if library in ("numpy", "pandas"):
         dtype = numpy_dtype(result.op, operands)
-        if dtype is None and any(operand.library is None and type(operand) is Value for operand in operands):
+        strangers = [operand for operand in operands if operand.library is None and type(operand) is Value]
+        # What may be a NumPy scalar does not widen what may be a tensor.
+        may_be_scalar = not any(_has_axes(operand) for operand in operands if _is_data(operand))
+        if strangers and (dtype is None or (may_be_scalar and any(o.dtype == "float32" for o in strangers))):
             result.library = None  # the other side may be a tensor
             return result
     elif library == "jax" and not dtypes.has_x64(run):
