@@ -115,7 +115,7 @@ LAYOUT_ONLY = words(
 ALLOCATING = (Effect.FACTORY, Effect.LIKE, Effect.CONVERT, Effect.CONCATENATE)
 DROPPED_ON_PURPOSE = words("requires_grad_ block_until_ready cpu copy")
 """Methods that work in place, or that code calls in order to wait for the device."""
-ARRAY_METHODS = TORCH_METHODS | words("squeeze reshape permute astype clamp")
+ARRAY_METHODS = TORCH_METHODS | words("squeeze permute astype clamp")
 """Pure methods that only arrays have."""
 UPDATE_FUNCTIONS = words(
     "clip masked_fill squeeze unsqueeze reshape transpose nan_to_num normalize cast scatter dropout relu"

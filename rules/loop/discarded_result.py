@@ -24,6 +24,7 @@ from mllint.api import (
 from mllint.domain import operations
 from mllint.domain.operations import Effect
 from mllint.domain.rows import Action, Trait
+from mllint.libraries.shared import shapes
 from mllint.queries import conversions, devices
 from mllint.queries.liveness import Flow, status
 from mllint.queries.module import remembered
@@ -78,8 +79,8 @@ def check(module: Module) -> Iterator[Finding]:
     nothing reads again; an operation that would change nothing if it were assigned; a notebook cell's last line; code
     that expects an exception.
 
-    Only under `--preview`: a move of a tensor that is not seen to be on the CPU, and a `detach()` of one that is not
-    seen to come from a model.
+    Only under `--preview`: a move of a tensor that is not seen to be on the CPU, a `detach()` of one that is not
+    seen to come from a model, and a `reshape` or `view` that is not seen to change the number of axes.
 
     Fix: unsafe; assigns the result back. There is none for a Parameter or an immutable holder, nor for a new shape or
     an unusual dtype, which the code after it may not expect.
@@ -106,7 +107,10 @@ def check(module: Module) -> Iterator[Finding]:
 
 
 def _may_be_idle(module: Module, call: Call) -> bool:
-    """Moves and detaches are often written just in case, of tensors that need neither."""
+    """Moves, detaches and reshapes are often written just in case, of tensors that need none."""
+    if call.result.op in (Op.RESHAPE, Op.VIEW):
+        before, after = _subject(call)[1].shape, call.result.shape
+        return not (shapes.is_whole(before) and shapes.is_whole(after) and len(before) != len(after))
     tensor = call.receiver
     if tensor is None:
         return False
