@@ -77,7 +77,8 @@ def check(module: Module) -> Iterator[Finding]:
     ```
 
     Not reported: several optimizers that take turns; gradients that are set by hand; `clip_grad_norm_` with an infinite
-    limit, which only measures; a plain step after `unscale_`, or with a scaler that may be disabled.
+    limit, which only measures; a clip inside an optimizer's own `step`; a plain step after `unscale_`, or with a scaler
+    that may be disabled.
 
     Fix: unsafe; moves the call, or inserts `unscale_`, when all is in one function.
     """
@@ -238,7 +239,9 @@ def _is_gradient(value: Value) -> bool:
 
 def _judge(module: Module, clip: Call, scope: Loop | Activation) -> Misplaced | None:
     backwards = [call for call in flow.during(gradients.backward_calls(module), scope) if not call.excludes(clip)]
-    all_steps = [step for step in steps.during(module, scope) if not step.call.excludes(clip)]
+    # An optimizer may clip inside its own `step`, before it updates.
+    outside = (step for step in steps.during(module, scope) if not step.call.time < clip.time < step.call.end)
+    all_steps = [step for step in outside if not step.call.excludes(clip)]
     last_backward = next((call for call in reversed(backwards) if call.time < clip.time), None)
     next_backward = next((call for call in backwards if call.time > clip.time), None)
     next_step = next((step for step in all_steps if step.call.time > clip.time), None)
