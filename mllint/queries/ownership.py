@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from mllint.domain import operations
 from mllint.domain.context import Activation, Site
@@ -45,9 +45,10 @@ def _is_weight(value: Value) -> bool:
     return is_new_state(value) if value.role is Role.PARAMETER else kind is not None and kind.has_weights
 
 
-def part_with_mode(model: Value) -> Value | None:
+def part_with_mode(model: Value, besides: Collection[Value] = ()) -> Value | None:
     """A dropout or batch-norm layer of the model that really behaves differently in training."""
-    return next((part for part in submodules(model) if _has_mode(part) and not repetition.is_switched_off(part)), None)
+    parts = (part for part in submodules(model) if part not in besides)
+    return next((part for part in parts if _has_mode(part) and not repetition.is_switched_off(part)), None)
 
 
 def _has_mode(layer: Value) -> bool:

@@ -28,6 +28,12 @@ class History:
     def part_with_mode(self) -> Value | None:
         return ownership.part_with_mode(self.model)
 
+    @cached_property
+    def parts_left_in_evaluation(self) -> set[Value]:
+        """What `from_pretrained` hands over in evaluation mode, when no `train()` reaches it."""
+        loaded = (part for part in submodules(self.model) if part.has(Trait.LOADED_IN_EVAL_MODE))
+        return set() if self.trainings else {layer for part in loaded for layer in submodules(part)}
+
     def may_be_switched_unseen(self, since: Site, call: Call) -> bool:
         """By code that was not followed, or in a way that leaves the layers in different modes."""
         if since.context.entry == call.context.entry and since.time < call.time:
@@ -47,7 +53,7 @@ class History:
             part in _switched_by_hand(module) or (part is not model and _is_switched(module, part)) for part in parts
         ):
             return True
-        return model in _behind_aliases(module)
+        return model in _behind_aliases(module) or model in _switching_their_parts(module)
 
     @cached_property
     def loading(self) -> Site | None:
@@ -174,6 +180,18 @@ def _switched_by_hand(module: Module) -> set[object]:
     writes = (write for write in module.record.writes if write.sets("training", "deterministic", "use_running_average"))
     owners = [write.owner for write in writes] + [call.receiver for call in module.method_calls("set_attributes")]
     return {part for owner in owners if isinstance(owner, Value) for part in flow.sources(owner)}
+
+
+@remembered
+def _switching_their_parts(module: Module) -> set[Value | None]:
+    """The objects with a method that calls `eval()` on something else, which may be a part of unknown make."""
+    return {
+        call.activation.receiver
+        for call in module.method_calls("eval")
+        if call.activation is not None
+        and call.activation.function.name != "__init__"
+        and call.receiver is not call.activation.receiver
+    }
 
 
 @remembered

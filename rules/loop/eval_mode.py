@@ -22,12 +22,13 @@ from mllint.api import (
     rule,
 )
 from mllint.domain.rows import Action, Trait
-from mllint.queries import excuses, gradients, purpose, steps
+from mllint.queries import excuses, gradients, ownership, purpose, steps
 from mllint.queries.module import remembered
 
 from . import _editing, _modes
 
 _SCORING = (Op.ARGMAX, Op.MAX, Op.TOPK, Op.EQ)
+_SHOWING = ("imshow", "matshow")
 
 
 class WrongMode(NamedTuple):
@@ -67,7 +68,10 @@ def check(module: Module) -> Iterator[Finding]:
 
     Not reported: models whose layers are unknown, or that unseen code may have switched; Monte Carlo dropout; parts
     that are frozen on purpose; modes chosen by a flag; Lightning, which switches by itself; tests; a run with random
-    weights whose output is not scored.
+    weights whose output is not scored; a `from_pretrained` part, which starts in evaluation mode; a model whose own
+    method calls `eval()` on its parts.
+
+    Only under `--preview`: output that is shown as a picture and not scored.
 
     Fix: unsafe; inserts `eval()` or `train()` before the call, its loop over batches or its `no_grad` block.
     """
@@ -105,6 +109,7 @@ def check(module: Module) -> Iterator[Finding]:
             fix=partial(_switch_first, module, call, mode),
             cause=switch or call.callee,
             subject=(call.callee, mode, id(call.activation and call.activation.function.node)),
+            preview=switch is None and call.result in _pictures(module) and call.result not in _scores(module),
         )
 
 
@@ -118,7 +123,10 @@ def wrong_modes(module: Module) -> Iterator[WrongMode]:
             if (switch := history.evaluation_left_on(call)) is not None:
                 yield WrongMode(call, layer, switch)
         elif _is_evaluation(module, call) and history.in_training_mode_since(call):
-            yield WrongMode(call, layer, None)
+            if layer in history.parts_left_in_evaluation:
+                layer = ownership.part_with_mode(call.callee, besides=history.parts_left_in_evaluation)
+            if layer is not None:
+                yield WrongMode(call, layer, None)
 
 
 def _is_whole_model_call(call: Call) -> bool:
@@ -167,6 +175,12 @@ def _scores(module: Module) -> dict[Value, Value]:
     # A model's own layers take maxima too.
     outside = (s for s in scores if s.op is Op.LOSS or not any(purpose.is_forward(a.function) for a in s.stack()))
     return flow.reaching((score, score) for score in sorted(outside, key=lambda score: score.time))
+
+
+@remembered
+def _pictures(module: Module) -> dict[Value, Value]:
+    shows = (call for call in module.record.calls if (call.method or call.name.rpartition(".")[2]) in _SHOWING)
+    return flow.reaching((picture, picture) for call in shows for picture in call.args[:1])
 
 
 @remembered
