@@ -42,16 +42,18 @@ def check(module: Module) -> Iterator[Finding]:
 
     Not reported: a clamp or an epsilon between the two; a log that no gradient passes through; the chance of an action
     that the same policy has just drawn; a rate that is one learned number; logits that are written out or drawn at
-    random, and never differentiated; NumPy code.
+    random, and never differentiated; a torch script that differentiates nothing; NumPy code.
 
-    Only under `--preview`: float64 logits, and logits made from a `tanh`, a cosine or a normalised vector.
+    Only under `--preview`: float64 logits; logits made from a `tanh`, a cosine or a normalised vector; a softmax of
+    free parameters alone.
 
     Fix: unsafe; uses `log_softmax` or `log_sigmoid`, when the two calls are nested.
     """
     for log, activation in logs_of_probabilities(module):
-        loss = gradients.flows_back_to(module, log)
+        loss = None if _is_in_script_without_autograd(module, log) else gradients.flows_back_to(module, log)
         logits = next((part for part in activation.inputs if part.role is not Role.MODEL), activation)
         can_underflow = not _is_learned_rate(activation) and not _is_chance_of_own_draw(module, log, activation)
+        is_wide = logits.op is Op.DOUBLE or logits.dtype == "float64"
         yield Finding(
             log,
             f"`{log.label}` is -inf, with a NaN gradient, when the {activation.op} underflows",
@@ -64,8 +66,15 @@ def check(module: Module) -> Iterator[Finding]:
             harm=(loss.site, "the NaN reaches the weights from this loss") if loss and not loss.function else None,
             fix=partial(_fuse, log, activation),
             cause=activation,
-            preview=logits.op is Op.DOUBLE or logits.dtype == "float64" or _is_held_in_range(logits),
+            preview=is_wide or _is_held_in_range(logits) or _is_weight(logits),
         )
+
+
+def _is_in_script_without_autograd(module: Module, log: Value) -> bool:
+    """The script's own run gets here and asks for no gradient, so a loss is only a number to report."""
+    is_differentiated = gradients.objectives(module) or module.calls_to("torch.autograd.grad")
+    is_trainable = any(part.role is not None for part in flow.sources(log))
+    return log.library == "torch" and log.context.entry == 0 and not is_differentiated and not is_trainable
 
 
 def _is_made_up(logits: Value) -> bool:
@@ -110,7 +119,10 @@ def _is_likelihood(log: Value) -> bool:
 
 def _is_learned_rate(activation: Value) -> bool:
     """A logit that is a weight itself moves by one small step at a time, whatever the data."""
-    logit = activation.inputs[0] if activation.inputs and activation.op is Op.SIGMOID else activation
+    return activation.op is Op.SIGMOID and bool(activation.inputs) and _is_weight(activation.inputs[0])
+
+
+def _is_weight(logit: Value) -> bool:
     while logit.inputs and logit.role is None and logit.op in operations.LAYOUT_ONLY:
         logit = logit.inputs[0]
     is_weight = logit.op is Op.PARAMETER_OF or logit.role is Role.VARIABLE
