@@ -10,6 +10,7 @@ from mllint.domain.escapes import Escape, Reason
 from mllint.domain.events import Call
 from mllint.domain.kinds import Role, named
 from mllint.domain.ops import Op
+from mllint.domain.rows import Trait
 from mllint.domain.values import Container, Function, Instance, Partial, Value
 from mllint.interpreter import attributes, branches, containers, dispatch, loops
 from mllint.interpreter.joins import join
@@ -276,7 +277,15 @@ def _copy(run: Run, call: Call) -> Value | None:
     if not call.args:
         return None
     if type(call.args[0]) is Instance:
-        return _copy_instance(run, call, call.args[0], 0)
+        twin = _copy_instance(run, call, call.args[0], 0)
+        members = twin.members or {}
+        if call.name.endswith("deepcopy") and twin.has(Trait.VIEWS_DATASET) and "dataset" in members:
+            whole = members["dataset"]
+            is_known = type(whole) is Instance
+            members["dataset"] = (
+                _copy_instance(run, call, whole, 0) if is_known else Value(run, call.node, Op.DEEPCOPY, (whole,))
+            )
+        return twin
     result = dispatch.result_of(run, call, Op.DEEPCOPY if call.name.endswith("deepcopy") else Op.SHALLOW_COPY)
     result.like(call.args[0]).role = call.args[0].role
     return result

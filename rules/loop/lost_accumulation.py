@@ -43,7 +43,7 @@ def check(module: Module) -> Iterator[Finding]:
     Not reported: clearing under the step's own test, or at the start of a window; a step that is skipped for another
     reason than a count; `backward()` under the same test as the step; another optimizer's gradients; loops that read
     `.grad`; a period of 1; a loss that is not divided by the period, where nothing shows that accumulation is meant;
-    an `Accelerator` that is made without a period; tests.
+    an `Accelerator` that is made without a period; clearing after an earlier step in the same block; tests.
 
     Fix: unsafe; moves the clearing after the step, when both are in one function.
     """
@@ -130,7 +130,9 @@ def _under_accumulate(module: Module, step: steps.Step, backward: Call) -> Itera
             continue
         if _is_own(clear, step):
             # A prepared optimizer clears only on a window's last pass; outside the block, that is the pass before.
-            if block in clear.context.blocks and clear.precedes(backward):
+            earlier = steps.between(module, block.time, clear.time)
+            is_applied = any(_is_own(clear, other) and other.call.precedes(clear) for other in earlier)
+            if block in clear.context.blocks and clear.precedes(backward) and not is_applied:
                 yield _finding(clear, step, because)
         elif any(model.may_be(clear.receiver) for model in models):
             yield _finding(clear, step, because, can_move=False)

@@ -61,7 +61,7 @@ def check(module: Module) -> Iterator[Finding]:
         if earlier in moves and _has_same_axes(moves[earlier].before, axes.of(value)):
             undone |= {value, earlier}
     for value, move in moves.items():
-        node = value.call and value.call.written and (value.call.receiver_node or value.call.node_of(move.array))
+        node = value.call and value.call.written and (_receiver_node(value) or value.call.node_of(move.array))
         name = f"`{syntax.label(node)}`" if node else "the array"
         yield Finding(
             value,
@@ -75,6 +75,11 @@ def check(module: Module) -> Iterator[Finding]:
             harm=(value, "it stands elsewhere among these sizes"),
             fix=partial(_fix, value, move),
         )
+
+
+def _receiver_node(value: Value) -> cst.BaseExpression | None:
+    """`x` in `x.reshape(...)`, but not `jnp` in `jnp.reshape(x, ...)`."""
+    return value.call.receiver_node if value.call and value.call.receiver is not None else None
 
 
 def _move(value: Value) -> Move | None:
@@ -129,7 +134,7 @@ def _is_fresh(move: Move) -> bool:
 
 def _fix(value: Value, move: Move) -> Patch | None:
     order = [move.before.find(axis) for axis in move.after.axes]
-    array = value.call.receiver_node if value.call else None
+    array = _receiver_node(value)
     if array is None or None in order or len(order) != move.before.rank or type(value.node) is not cst.Call:
         return None
     # A later `view` needs contiguous memory.
