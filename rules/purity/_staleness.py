@@ -16,7 +16,7 @@ from mllint.domain.kinds import Rebuild, Role
 from mllint.domain.ops import Op
 from mllint.domain.rows import Trait
 from mllint.domain.values import Container, Function, Instance, Value, underlying_function
-from mllint.queries import flow, purpose, repetition
+from mllint.queries import flow, purity, purpose, repetition
 from mllint.queries.module import Module, remembered
 from mllint.source import syntax
 
@@ -100,6 +100,39 @@ def _differs(old: Value, change: Site) -> bool | None:
     return None if settings[0] == settings[1] else True
 
 
+def _repeats_value(module: Module, old: Value, change: Site) -> bool:
+    """An assignment of the literal that was traced, or of an object that a loop builds in the same way each time."""
+    target = change.tree.parent(change.node)
+    if not isinstance(change, Write) or not isinstance(target, cst.AssignTarget):
+        return False
+    statement, new = change.tree.parent(target), change.value
+    if type(statement) is not cst.Assign:
+        return False
+    if isinstance(statement.value, cst.BaseNumber | cst.SimpleString):
+        return old.is_constant and new.is_constant and repr(old.constant) == repr(new.constant)
+    is_plain_object = any(type(one) is Instance and one.cls is not None and one.role is None for one in new.options)
+    if new is not old or not is_plain_object or not change.loops or change.local_loops != change.loops:
+        return False
+    loop, parts = change.loops[0], list(syntax.walk(statement.value))
+    if any(type(part) is cst.Attribute or type(part) is cst.Subscript for part in parts):
+        return False
+    writes = list(flow.during(module.record.writes, loop))
+    varying = {write.key for write in writes if write.owner is change.owner or write.is_global}
+    names = {part.value for part in parts if type(part) is cst.Name}
+    calls = flow.between(module.record.calls, loop.time, change.time)
+    return (
+        names.isdisjoint(varying)
+        and not any(write.is_global and write is not change and not _runs_on_import(write) for write in writes)
+        and not any(purity.is_draw(call) or call.name == "builtins.next" for call in calls)
+    )
+
+
+def _runs_on_import(change: Site) -> bool:
+    """Imported modules and class bodies are evaluated when first read, which is later than they really run."""
+    outermost = [change, *(activation.call for activation in change.stack())][-1]
+    return not change.context.entry and outermost.context.frame.lazy_context is not None
+
+
 def _is_only_inspected(read: Read) -> bool:
     calls = (node for node in read.tree.ancestors(read.node) if type(node) is cst.Call)
     return any(syntax.dotted(call.func) in ("hasattr", "isinstance", "callable", "print") for call in calls)
@@ -127,7 +160,7 @@ def _stale(module: Module, read: Read, first: Application) -> Iterator[Stale]:
     for changes in _changes(module, read):
         for change in flow.between(changes.all, replays.start, replays.end):
             replay = _replay_after(change, first, replays)
-            if replay is not None and _is_lasting(module, change):
+            if replay is not None and _is_lasting(module, change) and not _repeats_value(module, read.value, change):
                 yield Stale(read, change, first, replay)
         for write in changes.unordered:
             if _may_run_later(write, first) and _is_lasting(module, write):
@@ -192,6 +225,8 @@ def _is_lasting(module: Module, change: Site) -> bool:
     if isinstance(change, Write) and (
         repetition.is_lazy_initialisation(change) or repetition.may_be_traced(module, change)
     ):
+        return False
+    if _runs_on_import(change):
         return False
     resets = module.calls_to("jax.clear_caches") + module.method_calls("clear_cache")
     return not purpose.in_constructor(change) and not any(map(change.precedes, resets))

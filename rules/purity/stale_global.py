@@ -53,7 +53,8 @@ def check(module: Module) -> Iterator[Finding]:
     A later call must be able to run the old trace, and the trace must compute with the value. Only `--preview`
     reports a global whose one change is in a setter that nothing is seen to call.
 
-    Not reported: `tf.Variable.assign`; a notebook that only shows the effect.
+    Not reported: `tf.Variable.assign`; rebinding to the same literal, or to an object that is built in the same way; a
+    notebook that only shows the effect.
 
     Fix: unsafe; passes the variable as an argument, when no other file can call the function and all that it does with
     the value works on a traced one.
