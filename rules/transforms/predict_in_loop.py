@@ -1,12 +1,15 @@
 from collections.abc import Iterator
 from functools import partial
 
-from mllint.api import Finding, Module, Premise, Severity, rule
+import libcst as cst
+
+from mllint.api import Finding, Module, Premise, Severity, rule, syntax
 from mllint.domain import operations
 from mllint.domain.context import Loop
 from mllint.domain.events import Call
 from mllint.domain.ops import Op
 from mllint.domain.values import Container, Value
+from mllint.libraries.keras import versions
 from mllint.queries import flow, repetition
 
 from . import _calling
@@ -44,7 +47,10 @@ def check(module: Module) -> Iterator[Finding]:
     ```
 
     Not reported: calls that are not made at the pace of the steps, as once per epoch or per ensemble member; batches of
-    unknown size.
+    unknown size; graph mode (TensorFlow 1, multi-backend Keras 2, `disable_eager_execution`), which builds no pipeline.
+
+    Only `--preview` reports code in the old style, `from keras.models import ...`, unless it is shown to use Keras 3 or
+    passes `verbose`, which the old `predict` had no need of.
 
     Fix: unsafe; calls the model and converts its result to NumPy, or `predict_on_batch` where the model may have
     several outputs.
@@ -62,7 +68,22 @@ def check(module: Module) -> Iterator[Finding]:
             ],
             fix=partial(_calling.call_the_model, call),
             cause=loop,
+            preview=_may_be_old_keras(module, call),
         )
+
+
+def _may_be_old_keras(module: Module, call: Call) -> bool:
+    if "verbose" in call.kwargs or versions.is_shown_to_be_3(module.tree.path, module.spellings, module.imports):
+        return False
+    nodes = syntax.walk((call.receiver or call).tree.module)
+    sources = (syntax.dotted(node.module) for node in nodes if type(node) is cst.ImportFrom and node.module)
+    return "tensorflow.keras" not in module.spellings and any(name and name.startswith("keras.") for name in sources)
+
+
+def _runs_graphs(module: Module) -> bool:
+    """Only multi-backend Keras takes `Model(input=...)`."""
+    has_old_keywords = any("input" in call.kwargs for call in module.calls_to("keras.Model"))
+    return has_old_keywords or versions.runs_graphs(module.tree.path, module.spellings, module.imports)
 
 
 def _is_one_sample(value: Value) -> bool:
@@ -97,7 +118,7 @@ def single_predictions(module: Module) -> Iterator[tuple[Call, Loop]]:
             continue
         takes_keras_options = "verbose" in call.kwargs and not module.libraries.isdisjoint(("keras", "tensorflow"))
         is_keras = model.library == "keras" or (model.role is None and takes_keras_options)
-        if is_keras and (loop := repetition.hot_loop(module, call)) is not None:
+        if is_keras and (loop := repetition.hot_loop(module, call)) is not None and not _runs_graphs(module):
             yield call, loop
 
 

@@ -20,6 +20,11 @@ _REQUIREMENT = re.compile(
     r"((?:\s*,?\s*(?:[<>=~^]=?)\s*\d[\d.*]*|\d[\d.*]*(?=[\"']))+)"
 )
 _FIRST_WITH_KERAS_3 = {"keras": (3, 0), "tensorflow": (2, 16)}
+_FIRST_EAGER = {"keras": (2, 4), "tensorflow": (2, 0)}
+_ONLY_IN_TENSORFLOW_1 = frozenset(f"tensorflow.{name}" for name in ("ConfigProto", "Session", "contrib", "placeholder"))
+_ONLY_WITH_GRAPHS = frozenset(
+    {"keras.backend.tensorflow_backend", "tensorflow.disable_eager_execution", "tensorflow.disable_v2_behavior"}
+)
 
 
 def major_version(path: str, spellings: Set[str], imports: Imports) -> int | None:
@@ -32,6 +37,25 @@ def major_version(path: str, spellings: Set[str], imports: Imports) -> int | Non
     if declared:
         return declared.pop() if len(declared) == 1 else None
     return None if spellings & _IN_BOTH else 3
+
+
+def is_shown_to_be_3(path: str, spellings: Set[str], imports: Imports) -> bool:
+    """Without the guess that code which has no mark of either age is new."""
+    return major_version(path, {*spellings, *_IN_BOTH}, imports) == 3
+
+
+def runs_graphs(path: str, spellings: Set[str], imports: Imports) -> bool:
+    """Whether TensorFlow 1, multi-backend Keras 2 or switched-off eager execution is shown."""
+    if spellings & _ONLY_WITH_GRAPHS or (spellings & _ONLY_IN_TENSORFLOW_1 and "tensorflow.compat.v1" not in spellings):
+        return True
+    return not spellings & _ONLY_IN_3 and any(
+        not operator.startswith(">") and (int(major), int(minor or 0)) < _FIRST_EAGER[package.lower()]
+        for text in declarations(path, imports)
+        for package, bounds in _REQUIREMENT.findall(text)
+        if package.lower() == "tensorflow" or "tensorflow.keras" not in spellings
+        for operator, major, minor in BOUND.findall(bounds)
+        if operator != "^" and (minor or major == "1")
+    )
 
 
 def _declared(text: str) -> set[int]:
