@@ -45,7 +45,10 @@ def check(module: Module) -> Iterator[Finding]:
 
     Not reported: state that the transform tracks (`Variable.assign`, `nnx.jit`) or copies (a dict argument); state made
     once behind a guard; deliberate work at trace time, such as counters, shape logging and seeded constant tables; host
-    callbacks; an attribute that only hands a value on within the trace; a notebook that only shows the effect.
+    callbacks; an attribute that only hands a value on within the trace; a notebook that only shows the effect; writes
+    in tests; a variable that an unknown function hands back.
+
+    Only `--preview` reports a write to an attribute that is read neither before the write nor outside the trace.
 
     Fix: none.
     """
@@ -57,7 +60,8 @@ def check(module: Module) -> Iterator[Finding]:
         yield _finding(call, trace, f"`{call.title}` runs only while tracing, so its time is a constant", advice)
     for write, trace in outer_writes(module):
         advice = "return the new value and store it outside the traced function"
-        yield _finding(write, trace, f"`{write.label}` is written only while tracing, and with a tracer", advice)
+        message = f"`{write.label}` is written only while tracing, and with a tracer"
+        yield _finding(write, trace, message, advice, preview=not _is_missed(module, write, trace))
     for call, trace in lost_updates(module):
         advice = "use `nnx.jit`, which carries updates out of the function"
         yield _finding(
@@ -107,6 +111,8 @@ def outer_writes(module: Module) -> Iterator[tuple[Write, Application]]:
         trace = _trace_of(write)
         if trace is None or not write.is_older_than(trace) or repetition.is_lazy_initialisation(write):
             continue
+        if purpose.is_test(write) or _is_handed_back(write):
+            continue
         if isinstance(write.owner, Value) and (
             _is_own_copy(write, write.owner, trace) or _is_tracked(module, write, write.owner, trace)
         ):
@@ -114,6 +120,28 @@ def outer_writes(module: Module) -> Iterator[tuple[Write, Application]]:
         is_lasting = write.value.role is not Role.VARIABLE and not _is_taken_back(module, write, trace)
         if is_lasting and not _is_scratch(module, write, trace) and _is_traced_data(write.value, trace):
             yield write, trace
+
+
+def _is_handed_back(write: Write) -> bool:
+    """`loss, self.table = unknown(x, self.table)` most likely returns the variable that it was given."""
+    old, new = write.previous, write.value
+    if old is None or old.role is not Role.VARIABLE or new.op is not Op.ITEM or not new.inputs:
+        return False
+    call = new.inputs[0].call
+    return call is not None and call.followed is None and call.row is None and old in call.values
+
+
+def _is_missed(module: Module, write: Write, trace: Application) -> bool:
+    """Whether an attribute is shown to carry state: the trace reads it first, or code outside the trace reads it."""
+    if write.kind != "attribute" or write.augments:
+        return True
+    reads = flow.between(module.record.reads, trace.start, trace.end)
+    own = [read for read in reads if read.owner is write.owner and read.key == write.key]
+    if own and own[0].time < write.time:
+        return True
+    known = {read.node for read in own} | {other.node for other in module.record.writes if other.key == write.key}
+    nodes = (node for tree in (write.tree, module.tree) for node in syntax.walk(tree.module))
+    return any(type(node) is cst.Attribute and node.attr.value == write.key and node not in known for node in nodes)
 
 
 def _is_scratch(module: Module, write: Write, trace: Application) -> bool:
@@ -200,7 +228,7 @@ def lost_updates(module: Module) -> Iterator[tuple[Call, Application]]:
             yield call, trace
 
 
-def _finding(effect: Site, trace: Application, message: str, advice: str) -> Finding:
+def _finding(effect: Site, trace: Application, message: str, advice: str, preview: bool = False) -> Finding:
     return Finding(
         effect,
         message,
@@ -211,4 +239,5 @@ def _finding(effect: Site, trace: Application, message: str, advice: str) -> Fin
         ],
         harm=(trace.call, "after the first time, this call only replays the trace"),
         cause=trace.transformed,
+        preview=preview,
     )
