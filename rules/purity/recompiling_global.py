@@ -3,7 +3,10 @@ from collections.abc import Iterator
 from mllint.api import Container, Finding, Module, Premise, Severity, rule
 from mllint.domain.context import Application
 from mllint.domain.events import Read, Write
+from mllint.domain.kinds import words
 from mllint.queries import flow, purpose, repetition, statics
+
+_PACED = words("step epoch batch iteration tick advance")
 
 
 @rule("MLL504", "recompiling-global", Severity.WARNING)
@@ -37,7 +40,8 @@ def check(module: Module) -> Iterator[Finding]:
         scaled(torch.ones(3), torch.tensor(step))
     ```
 
-    Not reported: tensors and floats, which cost at most one more compile; ints that do not change.
+    Not reported: tensors and floats, which cost at most one more compile; ints that do not change, or only in a
+    function that is not shown to run on each step or epoch.
 
     Fix: none.
     """
@@ -71,11 +75,19 @@ def _changes(module: Module, read: Read, application: Application) -> Iterator[W
         yield from (write for write in flow.writes_to(module, value) if application in write.context.transforms)
 
 
+def _is_paced(write: Write) -> bool:
+    """For a function with no visible caller. One that adds a layer, say, runs seldom and needs a new graph anyway."""
+    return any(
+        purpose.is_per_batch(activation.function) or not _PACED.isdisjoint(purpose.words_of(activation.function.name))
+        for activation in write.stack()
+    )
+
+
 def _keeps_changing(module: Module, write: Write, application: Application) -> bool:
     if write.value.dtype != "int" or purpose.in_constructor(write):
         return False
     is_unordered = write.context.entry != application.call.context.entry
-    if write.augments and (is_unordered or application in write.context.transforms):
+    if write.augments and ((is_unordered and _is_paced(write)) or application in write.context.transforms):
         return True
     return any(
         repetition.hot_loop(module, application.call, [loop]) is not None
