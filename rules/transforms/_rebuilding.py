@@ -10,7 +10,7 @@ import libcst as cst
 from mllint.api import Activation, Call, Loop, Module, Op, Premise, Role, Site, Transformed, Value, flow
 from mllint.domain.escapes import Reason
 from mllint.domain.kinds import Rebuild, words
-from mllint.domain.values import Bound
+from mllint.domain.values import Bound, Container, Function
 from mllint.queries import purpose, repetition
 from mllint.queries.module import remembered
 from mllint.queries.repetition import Pace
@@ -36,6 +36,12 @@ class Rebuilt(NamedTuple):
     @property
     def site(self) -> Site:
         return self.request or self.built
+
+    @property
+    def title(self) -> str:
+        """The transform as the code writes it, or by its own name behind `functools.partial`."""
+        written = self.built.call.title
+        return self.built.name if written.rpartition(".")[2] == "partial" else written
 
     @property
     def is_in_loop(self) -> bool:
@@ -194,6 +200,8 @@ def _is_dropped(module: Module, built: Transformed, scope: Loop | Activation, is
     """Whether the next round has no way to find this build. One that is stored anew in each round is dropped too."""
     if any(write.kind in ("item", "mutation") for write in flow.stores(module, built)):
         return False
+    if _is_collected_in_closure(module, built):
+        return False
     if is_direct:
         return not repetition.is_guarded(module, built, scope)
     is_set_up = purpose.in_constructor(built) or any(activation.function.cached for activation in built.stack())
@@ -204,6 +212,17 @@ def _is_dropped(module: Module, built: Transformed, scope: Loop | Activation, is
         function is not None
         and purpose.is_per_batch(function.function)
         and not repetition.is_guarded(module, built, function)
+    )
+
+
+def _is_collected_in_closure(module: Module, built: Transformed) -> bool:
+    """Its maker returns a function that closes over it, and each such function is kept in a collection."""
+    result = built.activation.result if built.activation else None
+    if type(result) is not Function:
+        return False
+    names = (node.value for node in syntax.walk(result.node) if type(node) is cst.Name)
+    return any(result.closure.variables.get(name) is built for name in names) and any(
+        write.kind in ("item", "mutation") or type(write.value) is Container for write in flow.stores(module, result)
     )
 
 

@@ -52,7 +52,7 @@ def check(module: Module) -> Iterator[Finding]:
             is_bare = built.transform.library != "torch" and not built.transform.traces
             yield Finding(
                 built,
-                f"`{built.call.title}` is rebuilt on every step; it does not compile again, so the cost is small",
+                f"`{rebuilt.title}` is rebuilt on every step; it does not compile again, so the cost is small",
                 "build it once; the real gain is `jit` around it, as its Python runs again on each call"
                 if is_bare
                 else "build it once, outside the step",

@@ -60,7 +60,7 @@ def check(module: Module) -> Iterator[Finding]:
             built = rebuilt.built
             yield Finding(
                 rebuilt.site,
-                f"`{built.call.title}` compiles again each time the loop comes here: {_caches.reason(built)}",
+                f"`{rebuilt.title}` compiles again each time the loop comes here: {_caches.reason(built)}",
                 "put `jax.jit` around the code that runs it, outside the loop"
                 if built.transform.control_flow
                 else "build it once before the loop, and pass what changes as arguments",

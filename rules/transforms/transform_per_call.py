@@ -64,14 +64,14 @@ def check(module: Module) -> Iterator[Finding]:
             is_own_fault = purpose.per_batch_caller(built) and not built.transform.control_flow
             yield Finding(
                 rebuilt.site,
-                f"`{built.call.title}` compiles again on every call of `{function.name}`: {reason}",
+                f"`{rebuilt.title}` compiles again on every call of `{function.name}`: {reason}",
                 "put `jax.jit` around the step that calls this, and build that once"
                 if built.transform.control_flow
                 else "build it once, at module level or in `__init__`, and pass what changes as arguments",
                 because=rebuilt.because,
                 related=_rebuilding.steps(module, rebuilt),
                 harm=_caches.first_use(built, "this call compiles"),
-                conditional=f"each eager call of `{caller.name}` compiles `{built.call.title}` again: {reason}",
+                conditional=f"each eager call of `{caller.name}` compiles `{rebuilt.title}` again: {reason}",
                 fix=partial(_hoisting.hoist, module, rebuilt),
                 cause=None if is_own_fault else rebuilt.loop,
                 subject=rebuilt.hot_call,
