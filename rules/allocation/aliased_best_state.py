@@ -4,6 +4,8 @@ from functools import partial
 from itertools import islice
 from typing import NamedTuple
 
+import libcst as cst
+
 from mllint.api import (
     Call,
     Container,
@@ -82,7 +84,7 @@ def check(module: Module) -> Iterator[Finding]:
     ```
 
     Not reported: a state that is saved or loaded at once, that is taken after training, or that nothing reads again; a
-    model of which only copies are trained.
+    model of which only copies are trained; an optimizer's `param_groups`.
 
     Fix: unsafe; wraps it in `copy.deepcopy`.
     """
@@ -114,6 +116,8 @@ def snapshots(module: Module) -> Iterator[Snapshot]:
     kept_in: Counter[object] = Counter()
     for state in module.operations(Op.STATE_DICT):
         if _is_other_state(module, state.inputs[0]) or flow.writes_to(module, state):
+            continue
+        if _is_read_as_optimizers(state):
             continue
         first = next(iter(flow.stores(module, state)), None)
         place = (state.inputs[0].identity, first.owner, first.key, bool(state.loops)) if first else state
@@ -160,6 +164,15 @@ def _is_other_state(module: Module, owner: Value) -> bool:
     if any(option.role is Role.LOADER for option in owner.options):
         return True
     return any(flow.calls_on(module, owner, method) for method in ("step", "update", "get_last_lr"))
+
+
+def _is_read_as_optimizers(state: Value) -> bool:
+    """Only an optimizer's state has `param_groups`, and those hold plain numbers."""
+    lookup = state.tree.parent(state.node)
+    index = lookup.slice[0].slice if type(lookup) is cst.Subscript else None
+    return (
+        type(index) is cst.Index and type(index.value) is cst.SimpleString and index.value.raw_value == "param_groups"
+    )
 
 
 def _training(module: Module, snapshot: Snapshot) -> list[list[Call]]:

@@ -48,6 +48,7 @@ _SCALING = frozenset(
 )
 
 
+_MANY_STEPS = 1000
 _STEPS = words("training_step train_step")
 
 
@@ -116,6 +117,9 @@ def check(module: Module) -> Iterator[Finding]:
     steps, or added to only now and then; loops over models, settings, a grid or the chunks of one step; code under
     `no_grad`; Lightning's validation and test hooks.
 
+    Only under `--preview`: a local sum of losses that have had their `backward()`, over loops that only count, which
+    the function does not return.
+
     Fix: unsafe; adds `.detach()`.
     """
     for addition in additions_with_gradients_on(module):
@@ -127,7 +131,8 @@ def check(module: Module) -> Iterator[Finding]:
         scope = loop or _step_around(write, total)
         if scope is None:
             continue
-        has_graph = _is_trained_on(module, added, scope) or (loop is not None and _is_evaluated(module, addition, loop))
+        is_spent = _is_trained_on(module, added, scope)
+        has_graph = is_spent or (loop is not None and _is_evaluated(module, addition, loop))
         place, node = _where_given(addition, scope)
         yield Finding(
             place,
@@ -142,7 +147,30 @@ def check(module: Module) -> Iterator[Finding]:
             harm=(loop, "each pass of this loop leaves one more graph in memory") if loop else None,
             fix=partial(_detach, place, node, added),
             cause=added,
+            preview=is_spent and _is_short_lived(module, addition, outlived),
         )
+
+
+def _is_short_lived(module: Module, addition: Addition, loops: list[Loop]) -> bool:
+    """A local sum over loops that only count, which dies when their function returns."""
+    function = loops[0].activation if loops else None
+    if function is None or addition.write.kind != "variable" or flow.is_kept(module, addition.after):
+        return False
+    if not all(map(_only_counts, loops)):
+        return False
+    return not any(addition.after in _uncut_sources(module, result) for result, _ in function.returned)
+
+
+def _only_counts(loop: Loop) -> bool:
+    """A bare `range`, with no sign that it is long: no progress bar, no size of the data and no large number."""
+    counted = loop.iterable
+    if counted is None or counted.op is not Op.RANGE or not isinstance(loop.node, cst.For):
+        return False
+    if type(loop.node.iter) is not cst.Call or syntax.dotted(loop.node.iter.func) != "range":
+        return False
+    bounds = [part for argument in counted.inputs for part in flow.sources(argument)]
+    numbers = (part.constant if part.is_constant else part.default_constant for part in bounds)
+    return not any(map(flow.is_metadata, bounds)) and not any(type(n) is int and n >= _MANY_STEPS for n in numbers)
 
 
 def additions_with_gradients_on(module: Module) -> Iterator[Addition]:

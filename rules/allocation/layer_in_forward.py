@@ -1,7 +1,23 @@
 from collections.abc import Iterator
 from functools import partial
 
-from mllint.api import Activation, Call, Finding, Module, Op, Patch, Role, Severity, Site, Value, codemods, flow, rule
+import libcst as cst
+
+from mllint.api import (
+    Activation,
+    Call,
+    Finding,
+    Module,
+    Op,
+    Patch,
+    Role,
+    Severity,
+    Site,
+    Value,
+    codemods,
+    flow,
+    rule,
+)
 from mllint.domain.rows import Trait
 from mllint.queries import ownership, purpose, repetition
 from mllint.queries.module import remembered
@@ -44,6 +60,9 @@ def check(module: Module) -> Iterator[Finding]:
     Not reported: layers with no weights and no mode; losses; linen's `nn.compact`, Haiku and Keras's `build()`; layers
     made once behind a guard.
 
+    Only under `--preview`: a layer without weights whose rate is an argument of `forward`, or that stands under a flag
+    argument.
+
     Fix: unsafe; moves it to `__init__`, when it needs nothing from the input and no test guards what it reads. The
     module's `state_dict` gains keys.
     """
@@ -55,7 +74,26 @@ def check(module: Module) -> Iterator[Finding]:
             "build it once, in `__init__`",
             fix=partial(_move_to_init, layer, function),
             cause=function.function,
+            preview=not ownership.has_weights(layer) and _is_up_to_the_caller(layer, function),
         )
+
+
+def _is_up_to_the_caller(layer: Value, function: Activation) -> bool:
+    """Whether an argument of the pass gives the layer's rate, or switches it on, so that evaluation can do without."""
+    if layer.activation is not function or type(layer.node) is not cst.Call:
+        return False
+    arguments = set(function.arguments)
+    settings: list[cst.CSTNode] = [argument.value for argument in layer.node.args]
+    settings += [guard.test for guard in repetition.guards_within(layer, function)]
+    return any(_is_one_of(setting, arguments) for setting in settings)
+
+
+def _is_one_of(node: cst.CSTNode, names: set[str]) -> bool:
+    if type(node) is cst.UnaryOperation:
+        return _is_one_of(node.expression, names)
+    if type(node) is cst.BooleanOperation:
+        return _is_one_of(node.left, names) or _is_one_of(node.right, names)
+    return type(node) is cst.Name and node.value in names
 
 
 def built_per_call(module: Module) -> Iterator[tuple[Value, Activation]]:

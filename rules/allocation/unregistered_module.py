@@ -95,6 +95,7 @@ def hidden_in_containers(module: Module) -> Iterator[tuple[Write, Container, Val
         if type(container) is not Container or container.kind not in ("list", "tuple", "dict"):
             continue
         own = [item for item in flow.held(container) if _is_own_weight(item, owner)]
+        own = [item for item in own if not _is_wrapped_to_hide(write, container, item)]
         own = own or _layers_taken_in(module, container)
         if not own or not flow.holds(members.get(write.key, owner), container):
             continue
@@ -114,6 +115,17 @@ def _is_own_weight(item: Value, owner: Value) -> bool:
         and item.time > owner.time
         and ownership.has_weights(item)
     )
+
+
+def _is_wrapped_to_hide(write: Write, container: Container, item: Value) -> bool:
+    """`(teacher,)` around an argument, or a part of one, has no use but to keep it from being registered."""
+    node, function = container.node, write.activation
+    if not isinstance(node, cst.Tuple | cst.List) or len(node.elements) != 1 or function is None:
+        return False
+    if type(node.elements[0]) is not cst.Element or not isinstance(node.elements[0].value, cst.Name | cst.Attribute):
+        return False
+    is_made_here = item.is_within(function) and type(flow.caller_in(item, function).node) is cst.Call
+    return not is_made_here
 
 
 def _layers_taken_in(module: Module, container: Container) -> list[Value]:

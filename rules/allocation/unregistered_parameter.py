@@ -53,7 +53,7 @@ def check(module: Module) -> Iterator[Finding]:
     ```
 
     Not reported: operations inside the constructor; a cast or move to what the Parameter already is, which returns it
-    unchanged; frozen Parameters; a placeholder that another method replaces.
+    unchanged; frozen Parameters; a placeholder that another method replaces; `*=` and its kin, which act in place.
 
     Only under `--preview`: a move of data that is not seen to be on the CPU.
 
@@ -91,11 +91,18 @@ def transformed_parameters(module: Module) -> Iterator[tuple[Write, Value]]:
     for write, owner in ownership.model_attributes(module, "torch"):
         value, converts = write.value, False
         while type(value) is Value and value.inputs and (value.op in operations.EFFECTS or value.op is Op.ITEM):
-            converts |= _makes_new_tensor(value)
+            converts |= type(value.node) is not cst.AugAssign and _makes_new_tensor(value)  # `*=` acts in place
             value = next((part for part in value.inputs if part.op is Op.PARAMETER_OF), value.inputs[0])
-        is_new = value.op is Op.PARAMETER_OF and value.time > owner.time and not ownership.is_frozen(value)
-        if converts and is_new and not any(flow.holds(member, value) for member in (owner.members or {}).values()):
+        is_new = value.op is Op.PARAMETER_OF and value.time > owner.time
+        if write.augments or not is_new or _is_frozen(module, value, write):
+            continue
+        if converts and not any(flow.holds(member, value) for member in (owner.members or {}).values()):
             yield write, value
+
+
+def _is_frozen(module: Module, parameter: Value, write: Write) -> bool:
+    switches = [call for call in flow.calls_on(module, parameter, "requires_grad_") if call.time <= write.time]
+    return switches[-1].constant(0, "requires_grad", True) is False if switches else ownership.is_frozen(parameter)
 
 
 def _makes_new_tensor(result: Value) -> bool:

@@ -56,7 +56,8 @@ def check(module: Module) -> Iterator[Finding]:
     ```
 
     Not reported: a cut on one side of a term that still has a live side (targets, teachers, baselines, weights,
-    straight-through estimators); a cut input to a model, as in a GAN; constants; and values that are only reported.
+    straight-through estimators); a cut input to a model, as in a GAN; constants; and values that are only reported; a
+    cut value that is concatenated with the items of a list from elsewhere.
 
     Fix: unsafe; drops the cut, or uses `parameters()`, `weights` or `torch.stack`. Training changes, because the term
     starts to count. There is none where the value goes on into NumPy, is written in place, or may be a buffer.
@@ -98,6 +99,8 @@ def cut_off(module: Module, objective: Objective) -> Iterator[tuple[Value, bool]
     live = [term.value for term, state in found if state.flow >= Flow.UNKNOWN]
     for term, (state, cut) in found:
         if cut is None or cut.context.no_grad or _is_outside(cut, objective) or _is_spent(module, cut):
+            continue
+        if _is_joined_to_unseen_items(module, cut, term.value):
             continue
         if _cuts_weights(cut):
             if state is Flow.CUT or _is_norm_of_cut(module, term.value):
@@ -157,6 +160,16 @@ def _is_spent(module: Module, cut: Value) -> bool:
 @remembered
 def _first_backwards(module: Module) -> dict[Value, int]:
     return {gradients.loss_of(call): call.time for call in reversed(gradients.backward_calls(module))}
+
+
+def _is_joined_to_unseen_items(module: Module, cut: Value, term: Value) -> bool:
+    """A bootstrap value is appended to a list that came from elsewhere, whose other items may well be live."""
+    lists = (write.owner for write in flow.stores(module, cut) if write.kind == "mutation")
+    unseen = [owner for owner in lists if type(owner) is Value]
+    if not unseen:
+        return False
+    joins = (part.call for part in flow.sources(term) if part.op in (Op.CAT, Op.STACK))
+    return any(call is not None and owner in call.values for call in joins for owner in unseen)
 
 
 def _is_outside(cut: Value, objective: Objective) -> bool:

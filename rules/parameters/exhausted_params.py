@@ -2,6 +2,8 @@ from collections.abc import Iterator
 from functools import partial
 from typing import NamedTuple
 
+import libcst as cst
+
 from mllint.api import (
     Container,
     Finding,
@@ -16,6 +18,7 @@ from mllint.api import (
     codemods,
     flow,
     rule,
+    syntax,
 )
 from mllint.domain.context import Loop
 from mllint.domain.events import Use
@@ -150,7 +153,16 @@ def _has_one_each(use: Use, generator: Value, loop: Loop) -> bool:
     is_one_of_many = any(maker not in use.loops for maker in generator.context.loops)
     collection = loop.iterable
     is_listed = collection is not None and flow.depends_on(collection, generator)
-    return is_listed or (is_one_of_many and loop is use.loops[-1])
+    return is_listed or _is_indexed_by(use, loop) or (is_one_of_many and loop is use.loops[-1])
+
+
+def _is_indexed_by(use: Use, loop: Loop) -> bool:
+    """`groups[i]`, where `i` is the loop's variable."""
+    if type(use.node) is not cst.Subscript or not isinstance(loop.node, cst.For | cst.CompFor):
+        return False
+    variables = {node.value for node in syntax.walk(loop.node.target) if type(node) is cst.Name}
+    index = (node for element in use.node.slice for node in syntax.walk(element))
+    return any(type(node) is cst.Name and node.value in variables for node in index)
 
 
 def _make_list(module: Module, generator: Value) -> Patch | None:
