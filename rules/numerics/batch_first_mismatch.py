@@ -18,7 +18,8 @@ def _asks_to_mix_samples(module: Module, finding: Finding) -> bool:
     """The layer, or the class that holds it, is named for attention across the rows of a batch."""
     call = finding.at
     owner = call.activation and call.activation.function.owner
-    names = [call.title.rpartition(".")[2] if isinstance(call, Call) else "", owner.name if owner else ""]
+    layer = syntax.dotted(call.node.func) if isinstance(call.node, cst.Call) else None
+    names = [(layer or "").rpartition(".")[2], owner.name if owner else ""]
     return any(
         word in _ACROSS_SAMPLES for name in names for word in purpose.words_of(name) if "first" not in name.lower()
     )

@@ -166,7 +166,11 @@ def _is_of_another_class(mention: cst.Attribute, write: Write) -> bool:
     """`self.x` in a class that the written object is no instance of."""
     cls = write.owner.cls if type(write.owner) is Instance else None
     around = next((node for node in write.tree.ancestors(mention) if type(node) is cst.ClassDef), None)
-    if cls is None or around is None or syntax.dotted(mention.value) != "self":
+    if cls is None or around is None:
+        return False
+    method = next((node for node in write.tree.ancestors(mention) if node in around.body.body), None)
+    first = method.params.params[:1] if type(method) is cst.FunctionDef else ()
+    if not first or syntax.dotted(mention.value) != first[0].name.value:
         return False
     is_subclass = any(syntax.dotted(base.value) == cls.node.name.value for base in around.bases)
     return not is_subclass and all(base.node is not around for base in cls.lineage)
