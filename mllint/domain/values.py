@@ -230,6 +230,8 @@ class Function(Value):
     """Its decorator takes it out of any trace."""
     wrapped = False
     """By a decorator of the project's own."""
+    wrappers: tuple[Function, ...] = ()
+    """The functions that such decorators put in its place, where they are known."""
 
     @property
     def rows(self) -> list[Row]:

@@ -69,6 +69,8 @@ def _decorate(run: Run, function: Function, value: Value, node: cst.Decorator) -
         if transformed := next((option for option in result.options if type(option) is Transformed), None):
             return transformed
         function.wrapped |= type(decorator) is Function and result is not value
+        if type(result) is Function and result is not value:
+            function.wrappers = (*function.wrappers, result)
     elif type(decorator) is Class or type(decorator) is Instance:
         function.wrapped |= type(decorator) is Class or decorator.cls is not None  # type: ignore[union-attr]
     return value

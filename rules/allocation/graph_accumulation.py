@@ -27,7 +27,7 @@ from mllint.api import (
 from mllint.domain import operations
 from mllint.domain.kinds import words
 from mllint.domain.operations import Effect
-from mllint.queries import gradients, liveness, purpose, repetition, steps, terms
+from mllint.queries import gradients, liveness, purpose, repetition, steps, terms, wrappers
 from mllint.queries.module import remembered
 
 _SCALING = frozenset(
@@ -133,6 +133,8 @@ def check(module: Module) -> Iterator[Finding]:
             continue
         is_spent = _is_trained_on(module, added, scope)
         has_graph = is_spent or (loop is not None and _is_evaluated(module, addition, loop))
+        left = (activation.function for activation in added.stack() if activation not in write.stack())
+        has_graph = has_graph and not any(map(wrappers.may_replace_result, left))  # a decorator may detach it
         place, node = _where_given(addition, scope)
         yield Finding(
             place,

@@ -19,7 +19,7 @@ from mllint.api import (
     rule,
 )
 from mllint.domain.rows import Trait
-from mllint.queries import ownership, purpose, repetition
+from mllint.queries import ownership, purpose, repetition, wrappers
 from mllint.queries.module import remembered
 
 
@@ -58,7 +58,7 @@ def check(module: Module) -> Iterator[Finding]:
     ```
 
     Not reported: layers with no weights and no mode; losses; linen's `nn.compact`, Haiku and Keras's `build()`; layers
-    made once behind a guard.
+    made once behind a guard, or by a helper whose decorator may keep them.
 
     Only under `--preview`: a layer without weights whose rate is an argument of `forward`, or that stands under a flag
     argument.
@@ -147,6 +147,8 @@ def _repeating_function(site: Site) -> Activation | None:
             return activation if not function.owner.has(Trait.DEFINITION_ONLY) else None
         if application is not None and application.transformed.name == "tensorflow.function":
             return activation
+        if wrappers.may_replace_result(function):
+            return None  # its decorator may hand out the first result again
     return None
 
 

@@ -177,8 +177,8 @@ def _is_of_another_class(mention: cst.Attribute, write: Write) -> bool:
 
 
 def _is_own_copy(write: Write, owner: Value, trace: Application) -> bool:
-    """A transform unpacks a dict or list argument, and gives the function a new one."""
-    while owner.op in (Op.ITEM, Op.ELEMENT) and owner.inputs:
+    """A transform unpacks the dicts and lists in an argument, and gives the function new ones."""
+    while owner.op in (Op.ITEM, Op.ELEMENT, Op.ATTRIBUTE) and owner.inputs:
         owner = owner.inputs[0]
     is_given = all(option.op is Op.ARGUMENT and option.time >= trace.start for option in owner.options)
     return is_given and write.kind != "attribute" and write.key is not ...

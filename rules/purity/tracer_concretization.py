@@ -13,6 +13,7 @@ from mllint.domain.values import Container, Value
 from mllint.queries import excuses, flow, repetition
 from mllint.source import syntax
 
+_EAGER_FLAG = "jax_disable_jit"
 _PASSING = frozenset(
     {Op.COMPARE, Op.MODULO, Op.ITEM, Op.ELEMENT, Op.ARGUMENT, Op.LOSS, Op.GRADIENT, Op.MAPPED, Op.AT_UPDATE, Op.LEAF_OF}
 ) | {*operations.EFFECTS}
@@ -66,7 +67,7 @@ def check(module: Module) -> Iterator[Finding]:
     ```
 
     Not reported: static arguments, shapes and `is None`; the NumPy functions that defer to the array, such as `np.sum`;
-    code behind `isinstance`; code that expects the error, or a notebook that only shows it.
+    code behind `isinstance` or `jax_disable_jit`; code that expects the error, or a notebook that only shows it.
 
     Fix: unsafe; uses the `jax.numpy` function of the same name. Branches get no fix.
     """
@@ -124,6 +125,7 @@ def _is_type_checked(site: Site) -> bool:
     """Code behind `isinstance` or a debugging flag copes with tracers in its own way."""
     is_checked = bool(flow.isinstance_checks(site))
     is_checked |= any(repetition.alternatives_tried(site))  # an eager and a traced version, chosen by a flag
+    is_checked |= any(_EAGER_FLAG in syntax.code(guard.test) for guard in site.context.guards if guard.condition)
     return is_checked or repetition.is_switched_off(site)
 
 
