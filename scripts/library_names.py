@@ -40,6 +40,8 @@ class Library:
         aliases: dict[str, str] = {}
         signatures: dict[str, list[str]] = {}
         for canonical, definition in self.known():
+            if signatures.get(canonical) and signatures[canonical] != self.package.parameters(definition.node):
+                signatures[canonical] = []  # two definitions share the name, as Fabric's and Lightning's `Strategy` do
             if canonical in aliases or canonical in signatures:
                 continue
             for path in definition.paths:

@@ -64,9 +64,11 @@ def _goes_over_parts(loop: Loop) -> bool:
     clause = getattr(loop.node, "for_in", loop.node)
     if not isinstance(clause, cst.For | cst.CompFor):
         return False
-    names = (
+    names = [
         node.value for part in (clause.target, clause.iter) for node in syntax.walk(part) if type(node) is cst.Name
-    )
+    ]
+    if type(clause.iter) is cst.Attribute:
+        names.append(clause.iter.attr.value)
     return any(not _PARTS.isdisjoint(purpose.words_of(name)[-1:]) for name in names)
 
 

@@ -48,7 +48,9 @@ def positional(function):
         parameters = inspect.signature(function).parameters.values()
     except (TypeError, ValueError):
         return []
-    return [parameter.name for parameter in parameters if parameter.kind in POSITIONAL and parameter.name != "self"]
+    names = [parameter.name for parameter in parameters if parameter.kind in POSITIONAL]
+    # A class method behind a descriptor of the library's own still shows the `cls` that the descriptor supplies.
+    return [name for name in names if name not in ("self", "cls")]
 
 
 @pytest.mark.parametrize("folder", FOLDERS)
