@@ -63,6 +63,8 @@ def _has_one_output(model: Value | None) -> bool:
 
 def give_dtype(module: Module, initial: Site) -> Patch | None:
     tree, node, title = initial.tree, initial.node, "Give it a dtype"
+    if isinstance(initial, Value) and initial.call is not None and initial.call.written is None:
+        return None  # a library made this leaf, as `tree.map` does, and the code here spells the whole tree
     if type(node) is cst.Call and (syntax.dotted(node.func) or "").endswith(("array", "full")):
         return codemods.add_keyword(tree, node, "dtype", "float", title=title)
     # An array is not hashable, as a field's default and a static argument must be.
